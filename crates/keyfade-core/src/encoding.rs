@@ -1,0 +1,181 @@
+//! The binary framing of every stored or sent object. Integers are big-endian.
+
+/// Length of the header that starts every object.
+pub const HEADER_LEN: usize = 5;
+
+const MAGIC: [u8; 2] = *b"kf";
+const VERSION: u8 = 1;
+/// BLS12-381, SHA-512, Ed25519 and ChaCha20-Poly1305.
+const SUITE: u8 = 1;
+
+/// What an object is. A number is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    KeyFile = 0x01,
+    Anchor = 0x02,
+    TbBfePublicKey = 0x10,
+    TbBfeSecretKey = 0x11,
+    TbBfeCiphertext = 0x12,
+    ServerKey = 0x20,
+    ServerState = 0x21,
+    TakenSet = 0x22,
+    ClearanceRequest = 0x23,
+    Answer = 0x24,
+    Refresh = 0x25,
+    ClientCache = 0x26,
+}
+
+impl Kind {
+    /// The bytes that start an object of this kind.
+    pub const fn header(self) -> [u8; HEADER_LEN] {
+        [MAGIC[0], MAGIC[1], self as u8, VERSION, SUITE]
+    }
+
+    /// Whether `bytes` claim to be of this kind, in any version and suite.
+    pub fn labels(self, bytes: &[u8]) -> bool {
+        bytes.starts_with(&self.header()[..3])
+    }
+}
+
+/// Why bytes or text are not the object that was asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// The input is some other kind of object, or not keyfade's at all.
+    #[error("it is not the expected kind of keyfade data")]
+    WrongKind,
+    /// The format version or suite is unknown to this release.
+    #[error("it uses format version {version}, suite {suite}; upgrade keyfade to read it")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The version found.
+        version: u8,
+        /// The suite found.
+        suite: u8,
+    },
+    /// The input ends early.
+    #[error("it is cut short")]
+    Truncated,
+    /// The input goes on after the object's end.
+    #[error("it has extra bytes at the end")]
+    TrailingBytes,
+    /// The named field holds a value that is not allowed.
+    #[error("its {0} is not valid")]
+    Invalid(&'static str),
+    /// The text was changed or cut after it was written.
+    #[error("its checksum does not match, so it was changed or cut short; copy it again")]
+    Checksum,
+    /// The text is UTF-16, as Windows PowerShell's `>` writes it.
+    #[error("it is UTF-16 text; save it as UTF-8")]
+    Utf16,
+    /// The text holds several different keys.
+    #[error("it holds more than one key; keep just one")]
+    SeveralKeys,
+    /// The input is longer than the limit, in bytes.
+    #[error("it is longer than the limit of {0} bytes")]
+    TooLong(usize),
+}
+
+/// A cursor that never reads past its input and never allocates.
+pub struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    /// Reads bytes that have no header.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// Checks the header and stops after it.
+    pub fn open(kind: Kind, bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut reader = Self(bytes);
+        let [.., version, suite] = *reader.array::<HEADER_LEN>()?;
+        if !kind.labels(bytes) {
+            return Err(DecodeError::WrongKind);
+        }
+        if (version, suite) != (VERSION, SUITE) {
+            return Err(DecodeError::Unsupported { version, suite });
+        }
+        Ok(reader)
+    }
+
+    pub fn take(&mut self, len: usize) -> Result<&'a [u8], DecodeError> {
+        self.0.split_off(..len).ok_or(DecodeError::Truncated)
+    }
+
+    pub fn array<const N: usize>(&mut self) -> Result<&'a [u8; N], DecodeError> {
+        let (head, rest) = self.0.split_first_chunk().ok_or(DecodeError::Truncated)?;
+        self.0 = rest;
+        Ok(head)
+    }
+
+    pub fn u8(&mut self) -> Result<u8, DecodeError> {
+        Ok(u8::from_be_bytes(*self.array()?))
+    }
+
+    pub fn u16(&mut self) -> Result<u16, DecodeError> {
+        Ok(u16::from_be_bytes(*self.array()?))
+    }
+
+    pub fn u32(&mut self) -> Result<u32, DecodeError> {
+        Ok(u32::from_be_bytes(*self.array()?))
+    }
+
+    pub fn u64(&mut self) -> Result<u64, DecodeError> {
+        Ok(u64::from_be_bytes(*self.array()?))
+    }
+
+    /// Reads a field written by [`put_sized`].
+    pub fn sized(&mut self) -> Result<&'a [u8], DecodeError> {
+        let len = self.u32()?;
+        self.take(len as usize)
+    }
+
+    /// Everything not yet read.
+    pub fn rest(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Fails unless the whole input was read.
+    pub fn finish(self) -> Result<(), DecodeError> {
+        match self.0 {
+            [] => Ok(()),
+            _ => Err(DecodeError::TrailingBytes),
+        }
+    }
+}
+
+// The input may be a secret key.
+impl std::fmt::Debug for Reader<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Reader({} bytes left)", self.0.len())
+    }
+}
+
+/// Appends `field` after its length as four bytes.
+pub fn put_sized(out: &mut Vec<u8>, field: &[u8]) {
+    let len = u32::try_from(field.len()).expect("every field's limit is far below 4 GiB");
+    out.extend(len.to_be_bytes());
+    out.extend(field);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn header_faults_are_told_apart() {
+        let open = |bytes: &[u8]| Reader::open(Kind::Anchor, bytes).map(drop);
+        assert_eq!(open(b"kf\x02\x01\x01"), Ok(()));
+        assert_eq!(open(b"kf\x02\x01"), Err(DecodeError::Truncated));
+        assert_eq!(open(b"kf\x01\x01\x01"), Err(DecodeError::WrongKind));
+        let newer = DecodeError::Unsupported { version: 2, suite: 1 };
+        assert_eq!(open(b"kf\x02\x02\x01"), Err(newer));
+    }
+
+    #[test]
+    fn a_length_past_the_input_is_truncation() {
+        let mut reader = Reader::new(&[0xff, 0xff, 0xff, 0xff, 1]);
+        assert_eq!(reader.sized(), Err(DecodeError::Truncated));
+    }
+}

@@ -1,0 +1,183 @@
+//! The coordinate fields of G1 and G2, each with blst's routines for its curve.
+//!
+//! Field operations write in place: copying a result straight after blst's assembly stored it
+//! stalls the processor for a good part of a multiplication's time.
+
+use std::ptr::{from_mut, from_ref};
+
+use blst::{BLST_ERROR, blst_fp, blst_fp2};
+
+use crate::scan::Limbs;
+use crate::{Affine, Point};
+
+/// A coordinate of G1.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(transparent)]
+pub struct Fp(blst_fp);
+
+/// A coordinate of G2.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(transparent)]
+pub struct Fp2(blst_fp2);
+
+/// What the generic point code needs from blst. It cannot be named outside this crate.
+pub trait Field: Limbs + zeroize::DefaultIsZeroes + PartialEq + Send + Sync + 'static {
+    /// A compressed point.
+    type Bytes: AsRef<[u8]> + for<'a> TryFrom<&'a [u8]>;
+
+    fn set_sub(&mut self, a: &Self, b: &Self);
+    fn set_mul(&mut self, a: &Self, b: &Self);
+    fn set_square(&mut self, a: &Self);
+    fn sub_assign(&mut self, other: &Self);
+    fn mul_assign(&mut self, other: &Self);
+    fn negate_if(&mut self, negate: bool);
+    /// The inverse, or zero for zero.
+    fn inverse(&self) -> Self;
+
+    fn generator() -> Affine<Self>;
+    fn add(a: &Point<Self>, b: &Point<Self>) -> Point<Self>;
+    fn add_affine(a: &Point<Self>, b: &Affine<Self>) -> Point<Self>;
+    /// Multiplies by the low `bits` bits of a little-endian number.
+    fn multiply(point: &Point<Self>, scalar: &[u8], bits: usize) -> Point<Self>;
+    fn to_affine(point: &Point<Self>) -> Affine<Self>;
+    fn from_affine(point: &Affine<Self>) -> Point<Self>;
+    fn compress(point: &Affine<Self>) -> Self::Bytes;
+    /// Accepts only the canonical encoding of a point on the curve, in any subgroup.
+    fn decompress(bytes: &Self::Bytes) -> Option<Affine<Self>>;
+    fn in_subgroup(point: &Affine<Self>) -> bool;
+}
+
+/// Calls a blst routine that writes its first argument, and returns what it wrote.
+macro_rules! returning {
+    ($out:ty, $blst:ident($($input:expr),* $(; $($plain:expr),*)?)) => {{
+        let mut out = <$out>::default();
+        // SAFETY: `Point` and `Affine` have the layout of blst's point types for this field.
+        unsafe {
+            blst::$blst(from_mut(&mut out).cast(), $(from_ref($input).cast()),* $($(, $plain)*)?)
+        };
+        out
+    }};
+}
+
+macro_rules! field {
+    (
+        $name:ident, $len:literal,
+        $sub:ident, $mul:ident, $sqr:ident, $cneg:ident, $inverse:ident,
+        $generator:ident, $add:ident, $add_affine:ident, $mult:ident, $to_affine:ident,
+        $from_affine:ident, $compress:ident, $uncompress:ident, $in_group:ident
+    ) => {
+        // SAFETY: the type is an array of limbs.
+        unsafe impl Limbs for $name {}
+        impl zeroize::DefaultIsZeroes for $name {}
+        crate::redacted_debug!($name);
+
+        impl Field for $name {
+            type Bytes = [u8; $len];
+
+            #[inline]
+            fn set_sub(&mut self, a: &Self, b: &Self) {
+                // SAFETY: all pointers come from references of the right types.
+                unsafe { blst::$sub(&mut self.0, &a.0, &b.0) }
+            }
+
+            #[inline]
+            fn set_mul(&mut self, a: &Self, b: &Self) {
+                // SAFETY: all pointers come from references of the right types.
+                unsafe { blst::$mul(&mut self.0, &a.0, &b.0) }
+            }
+
+            #[inline]
+            fn set_square(&mut self, a: &Self) {
+                // SAFETY: all pointers come from references of the right types.
+                unsafe { blst::$sqr(&mut self.0, &a.0) }
+            }
+
+            #[inline]
+            fn sub_assign(&mut self, other: &Self) {
+                let this = &raw mut self.0;
+                // SAFETY: blst lets the output be one of the inputs.
+                unsafe { blst::$sub(this, this, &other.0) }
+            }
+
+            #[inline]
+            fn mul_assign(&mut self, other: &Self) {
+                let this = &raw mut self.0;
+                // SAFETY: blst lets the output be one of the inputs.
+                unsafe { blst::$mul(this, this, &other.0) }
+            }
+
+            #[inline]
+            fn negate_if(&mut self, negate: bool) {
+                let this = &raw mut self.0;
+                // SAFETY: blst lets the output be the input.
+                unsafe { blst::$cneg(this, this, negate) }
+            }
+
+            fn inverse(&self) -> Self {
+                returning!(Self, $inverse(self))
+            }
+
+            fn generator() -> Affine<Self> {
+                // SAFETY: blst returns a pointer to a constant with `Affine`'s layout.
+                unsafe { *blst::$generator().cast() }
+            }
+
+            fn add(a: &Point<Self>, b: &Point<Self>) -> Point<Self> {
+                returning!(Point<Self>, $add(a, b))
+            }
+
+            fn add_affine(a: &Point<Self>, b: &Affine<Self>) -> Point<Self> {
+                returning!(Point<Self>, $add_affine(a, b))
+            }
+
+            fn multiply(point: &Point<Self>, scalar: &[u8], bits: usize) -> Point<Self> {
+                assert!(bits <= 8 * scalar.len());
+                returning!(Point<Self>, $mult(point; scalar.as_ptr(), bits))
+            }
+
+            fn to_affine(point: &Point<Self>) -> Affine<Self> {
+                returning!(Affine<Self>, $to_affine(point))
+            }
+
+            fn from_affine(point: &Affine<Self>) -> Point<Self> {
+                returning!(Point<Self>, $from_affine(point))
+            }
+
+            fn compress(point: &Affine<Self>) -> Self::Bytes {
+                let mut bytes = [0; $len];
+                // SAFETY: the buffer has a compressed point's length.
+                unsafe { blst::$compress(bytes.as_mut_ptr(), from_ref(point).cast()) };
+                bytes
+            }
+
+            fn decompress(bytes: &Self::Bytes) -> Option<Affine<Self>> {
+                let mut point = Affine::default();
+                // SAFETY: the buffer has a compressed point's length.
+                let status =
+                    unsafe { blst::$uncompress(from_mut(&mut point).cast(), bytes.as_ptr()) };
+                (status == BLST_ERROR::BLST_SUCCESS).then_some(point)
+            }
+
+            fn in_subgroup(point: &Affine<Self>) -> bool {
+                // SAFETY: `Affine` has the layout of blst's affine point.
+                unsafe { blst::$in_group(from_ref(point).cast()) }
+            }
+        }
+    };
+}
+
+field! {
+    Fp, 48,
+    blst_fp_sub, blst_fp_mul, blst_fp_sqr, blst_fp_cneg, blst_fp_inverse,
+    blst_p1_affine_generator, blst_p1_add_or_double, blst_p1_add_or_double_affine, blst_p1_mult,
+    blst_p1_to_affine, blst_p1_from_affine, blst_p1_affine_compress, blst_p1_uncompress,
+    blst_p1_affine_in_g1
+}
+
+field! {
+    Fp2, 96,
+    blst_fp2_sub, blst_fp2_mul, blst_fp2_sqr, blst_fp2_cneg, blst_fp2_inverse,
+    blst_p2_affine_generator, blst_p2_add_or_double, blst_p2_add_or_double_affine, blst_p2_mult,
+    blst_p2_to_affine, blst_p2_from_affine, blst_p2_affine_compress, blst_p2_uncompress,
+    blst_p2_affine_in_g2
+}

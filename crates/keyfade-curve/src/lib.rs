@@ -1,0 +1,35 @@
+//! BLS12-381 on blst: checked points, fixed-base tables and pairings.
+//!
+//! This crate is internal to keyfade and its interface is not promised.
+//!
+//! Everything runs in constant time unless its name says `vartime`. Values are `Copy` for
+//! arithmetic's sake; whoever keeps a secret one wraps it in `Zeroizing`, and runs the work
+//! under `with_wiped_stack`.
+#![doc(hidden)]
+#![allow(unsafe_code)]
+
+mod batch;
+mod digits;
+mod field;
+mod fixed_base;
+mod gt;
+mod point;
+mod scalar;
+mod scan;
+
+pub use fixed_base::{FixedBase, g2_generator};
+pub use gt::{FixedGt, Gt, bare_pairing};
+pub use point::{Affine, G1, G1Affine, G2, G2Affine, Point};
+pub use scalar::Scalar;
+
+/// Implements `Debug` without showing a value that may be secret.
+macro_rules! redacted_debug {
+    ($name:ident $(<$param:ident>)?) => {
+        impl$(<$param>)? std::fmt::Debug for $name$(<$param>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+use redacted_debug;

@@ -1,0 +1,151 @@
+use std::ops::{Add, Mul, Neg};
+use std::ptr::{from_mut, null};
+
+use keyfade_core::DecodeError;
+use keyfade_core::encoding::Reader;
+
+use crate::Scalar;
+use crate::field::{Field, Fp, Fp2};
+use crate::scan::Limbs;
+
+pub type G1 = Point<Fp>;
+pub type G2 = Point<Fp2>;
+pub type G1Affine = Affine<Fp>;
+pub type G2Affine = Affine<Fp2>;
+
+/// A point in Jacobian coordinates. The default is the identity.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Point<F> {
+    pub(crate) x: F,
+    pub(crate) y: F,
+    pub(crate) z: F,
+}
+
+/// A point in affine coordinates. The default, (0, 0), stands for the identity.
+///
+/// Equality takes variable time.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C)]
+pub struct Affine<F> {
+    pub(crate) x: F,
+    pub(crate) y: F,
+}
+
+impl<F: Field> Point<F> {
+    pub fn generator() -> Self {
+        F::generator().into()
+    }
+
+    pub fn to_affine(self) -> Affine<F> {
+        F::to_affine(&self)
+    }
+
+    /// Multiplies by a small public number. The time does not depend on the point.
+    pub fn mul_small_vartime(self, factor: u64) -> Self {
+        match factor {
+            0 => Self::default(),
+            1 => self,
+            2 => self + self,
+            3 => self + self + self,
+            _ => F::multiply(&self, &factor.to_le_bytes(), factor.ilog2() as usize + 1),
+        }
+    }
+}
+
+impl G1 {
+    /// RFC 9380's `BLS12381G1_XMD:SHA-256_SSWU_RO_`, with `domain` as its tag.
+    pub fn hash(domain: &str, message: &[u8]) -> Self {
+        let mut out = Self::default();
+        // SAFETY: each pointer comes with its length, and `G1` has the layout of `blst_p1`.
+        unsafe {
+            blst::blst_hash_to_g1(
+                from_mut(&mut out).cast(),
+                message.as_ptr(),
+                message.len(),
+                domain.as_ptr(),
+                domain.len(),
+                null(),
+                0,
+            );
+        }
+        out
+    }
+}
+
+impl<F: Field> Affine<F> {
+    /// Length of the compressed encoding.
+    pub const LEN: usize = size_of::<F::Bytes>();
+
+    pub fn to_bytes(self) -> F::Bytes {
+        F::compress(&self)
+    }
+
+    /// Reads a canonical point of the prime-order subgroup, other than the identity.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let point = Self::read_trusted(reader)?;
+        if !F::in_subgroup(&point) {
+            return Err(DecodeError::Invalid("curve point"));
+        }
+        Ok(point)
+    }
+
+    /// Like [`Self::read`] without the subgroup check, for bytes that we wrote and kept ourselves.
+    pub fn read_trusted(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        F::Bytes::try_from(reader.take(Self::LEN)?)
+            .ok()
+            .and_then(|bytes| F::decompress(&bytes))
+            .filter(|point| !point.is_identity())
+            .ok_or(DecodeError::Invalid("curve point"))
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.is_zero()
+    }
+}
+
+impl<F: Field> From<Affine<F>> for Point<F> {
+    fn from(point: Affine<F>) -> Self {
+        F::from_affine(&point)
+    }
+}
+
+impl<F: Field> Add for Point<F> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        F::add(&self, &other)
+    }
+}
+
+impl<F: Field> Add<Affine<F>> for Point<F> {
+    type Output = Self;
+
+    fn add(self, other: Affine<F>) -> Self {
+        F::add_affine(&self, &other)
+    }
+}
+
+impl<F: Field> Mul<Scalar> for Point<F> {
+    type Output = Self;
+
+    fn mul(self, scalar: Scalar) -> Self {
+        F::multiply(&self, &scalar.to_blst().b, 255)
+    }
+}
+
+impl<F: Field> Neg for Affine<F> {
+    type Output = Self;
+
+    fn neg(mut self) -> Self {
+        self.y.negate_if(true);
+        self
+    }
+}
+
+// SAFETY: two arrays of limbs, laid out in order.
+unsafe impl<F: Field> Limbs for Affine<F> {}
+impl<F: Field> zeroize::DefaultIsZeroes for Point<F> {}
+impl<F: Field> zeroize::DefaultIsZeroes for Affine<F> {}
+crate::redacted_debug!(Point<F>);
+crate::redacted_debug!(Affine<F>);

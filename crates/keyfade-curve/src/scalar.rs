@@ -1,0 +1,83 @@
+use std::ops::{Add, Mul, Neg, Sub};
+
+use blst::{blst_fr, blst_scalar};
+use keyfade_core::{Entropy, hash};
+
+/// An integer modulo the group order r.
+#[derive(Clone, Copy, Default)]
+pub struct Scalar(blst_fr);
+
+impl Scalar {
+    pub fn random(entropy: &mut Entropy) -> Self {
+        Self::from_wide(&entropy.draw())
+    }
+
+    pub fn hash(domain: &str, fields: &[&[u8]]) -> Self {
+        Self::from_wide(&hash::wide(domain, fields))
+    }
+
+    /// Reduces a big-endian number. With 512 bits in, the bias is below 2^-256.
+    pub fn from_wide(bytes: &[u8; 64]) -> Self {
+        let (mut reduced, mut out) = (blst_scalar::default(), Self::default());
+        // SAFETY: blst reads `bytes.len()` bytes and writes one value of each output's type.
+        unsafe {
+            blst::blst_scalar_from_be_bytes(&mut reduced, bytes.as_ptr(), bytes.len());
+            blst::blst_fr_from_scalar(&mut out.0, &reduced);
+        }
+        out
+    }
+
+    /// The value in 0..r, least significant limb first.
+    pub(crate) fn to_limbs(self) -> [u64; 4] {
+        let mut limbs = [0; 4];
+        // SAFETY: blst writes four limbs.
+        unsafe { blst::blst_uint64_from_fr(limbs.as_mut_ptr(), &self.0) };
+        limbs
+    }
+
+    /// The little-endian form that blst's multiplications take. It wipes itself on drop.
+    pub(crate) fn to_blst(self) -> blst_scalar {
+        let mut out = blst_scalar::default();
+        // SAFETY: both pointers come from references of the right types.
+        unsafe { blst::blst_scalar_from_fr(&mut out, &self.0) };
+        out
+    }
+}
+
+impl From<u64> for Scalar {
+    fn from(value: u64) -> Self {
+        let mut out = Self::default();
+        // SAFETY: blst reads four limbs.
+        unsafe { blst::blst_fr_from_uint64(&mut out.0, [value, 0, 0, 0].as_ptr()) };
+        out
+    }
+}
+
+macro_rules! operator {
+    ($trait:ident, $method:ident, $blst:ident) => {
+        impl $trait for Scalar {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                let mut out = Self::default();
+                // SAFETY: all pointers come from references of the right types.
+                unsafe { blst::$blst(&mut out.0, &self.0, &other.0) };
+                out
+            }
+        }
+    };
+}
+operator!(Add, add, blst_fr_add);
+operator!(Sub, sub, blst_fr_sub);
+operator!(Mul, mul, blst_fr_mul);
+
+impl Neg for Scalar {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self::default() - self
+    }
+}
+
+impl zeroize::DefaultIsZeroes for Scalar {}
+crate::redacted_debug!(Scalar);
