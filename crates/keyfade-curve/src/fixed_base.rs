@@ -7,13 +7,15 @@ use zeroize::Zeroizing;
 
 use crate::batch::Batch;
 use crate::digits::{Digit, ROW_LEN, WINDOWS, recode};
-use crate::field::{Field, Fp2};
+use crate::field::{Field, Fp, Fp2};
 use crate::{Affine, G2, Point, Scalar, scan};
 
 /// A table costs about as much as it saves over this many multiplications.
 const USES_BEFORE_TABLE: usize = 32;
 /// Below this many scalars, an inversion per window costs more than affine additions save.
 const SMALLEST_BATCH: usize = 6;
+
+pub type G1Base = FixedBase<Fp>;
 
 /// The generator of G2, with one table for the whole process.
 pub fn g2_generator() -> &'static FixedBase<Fp2> {

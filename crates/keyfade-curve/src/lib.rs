@@ -17,7 +17,7 @@ mod point;
 mod scalar;
 mod scan;
 
-pub use fixed_base::{FixedBase, g2_generator};
+pub use fixed_base::{FixedBase, G1Base, g2_generator};
 pub use gt::{FixedGt, Gt, bare_pairing};
 pub use point::{Affine, G1, G1Affine, G2, G2Affine, Point};
 pub use scalar::Scalar;
