@@ -1,0 +1,115 @@
+//! Key refresh: what the server says, and what a client makes of it.
+
+use keyfade_core::DecodeError;
+use keyfade_core::encoding::{Kind, Reader};
+
+use crate::clock::{HOUR, Millis};
+use crate::schedule::{END_OF_TIME, RENEWAL_MARGIN};
+use crate::{Reason, ServerKey};
+
+/// The ALPN protocol that asks for a [`Refresh`] in place of the service.
+pub const ALPN: &str = "keyfade-key/1";
+
+/// The longest [`Refresh`] that a client reads.
+pub const MAX_LEN: usize = ServerKey::MAX_TEXT_LEN;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refresh {
+    /// The server's schedule clock.
+    pub time: Millis,
+    /// For how long early data would be in vain.
+    pub pause: Millis,
+    pub key: ServerKey,
+}
+
+impl Refresh {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let (time, pause) = (self.time.to_be_bytes(), self.pause.to_be_bytes());
+        [&Kind::Refresh.header()[..], &time, &pause, &self.key.to_bytes()].concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::open(Kind::Refresh, bytes)?;
+        let (time, pause) = (read_time(&mut reader)?, read_time(&mut reader)?);
+        Ok(Self { time, pause, key: ServerKey::from_bytes(reader.rest())? })
+    }
+}
+
+/// What a client knows about a server. Every `wall` is the client's own clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownServer {
+    last: Refresh,
+    /// When `last` arrived. Counting from its arrival leaves the client a little behind the
+    /// server, which is the side where flights are cleared rather than left in doubt.
+    received: Millis,
+    /// The end of the certificate that vouched for the key, on the server's clock.
+    valid_until: Millis,
+    stale: bool,
+}
+
+impl KnownServer {
+    /// A key that was handed over. Both clocks are taken to agree.
+    pub fn provisioned(key: ServerKey) -> Self {
+        Self::refreshed(Refresh { time: 0, pause: 0, key }, 0, END_OF_TIME)
+    }
+
+    pub fn refreshed(last: Refresh, wall: Millis, valid_until: Millis) -> Self {
+        Self { last, received: wall, valid_until: valid_until.min(END_OF_TIME), stale: false }
+    }
+
+    pub fn key(&self) -> &ServerKey {
+        &self.last.key
+    }
+
+    /// The epoch for a flight sent now, or why to send none.
+    pub fn epoch(&self, wall: Millis) -> Result<u64, Reason> {
+        let epoch = self.key().schedule().pick(self.server_time(wall));
+        if self.stale || epoch >= self.key().kem().tree().epochs() {
+            Err(Reason::StaleKey)
+        } else if (self.received..self.received + self.last.pause).contains(&wall) {
+            Err(Reason::Paused)
+        } else {
+            Ok(epoch)
+        }
+    }
+
+    /// Stops early data until the next refresh, after a flight was left in doubt.
+    pub fn mark_stale(&mut self) {
+        self.stale = true;
+    }
+
+    pub fn wants_refresh(&self, wall: Millis) -> bool {
+        let end = self.key().schedule().start_of(self.key().kem().tree().epochs());
+        let running_out = self.server_time(wall) + RENEWAL_MARGIN >= end;
+        self.stale || (running_out && wall.abs_diff(self.received) >= HOUR)
+    }
+
+    /// Whether the certificate that vouched for the key still lives.
+    pub fn is_valid(&self, wall: Millis) -> bool {
+        self.server_time(wall) < self.valid_until
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Kind::ClientCache.header().to_vec();
+        bytes.extend(self.received.to_be_bytes());
+        bytes.extend(self.valid_until.to_be_bytes());
+        bytes.push(self.stale.into());
+        bytes.extend(self.last.to_bytes());
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::open(Kind::ClientCache, bytes)?;
+        let (received, valid_until) = (read_time(&mut reader)?, read_time(&mut reader)?);
+        let stale = reader.u8()? != 0;
+        Ok(Self { last: Refresh::from_bytes(reader.rest())?, received, valid_until, stale })
+    }
+
+    fn server_time(&self, wall: Millis) -> Millis {
+        (wall + self.last.time).saturating_sub(self.received)
+    }
+}
+
+fn read_time(reader: &mut Reader<'_>) -> Result<Millis, DecodeError> {
+    Some(reader.u64()?).filter(|&time| time <= END_OF_TIME).ok_or(DecodeError::Invalid("time"))
+}

@@ -1,0 +1,129 @@
+use std::fmt;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+use keyfade_core::encoding::{Kind, Reader, put_sized};
+use keyfade_core::{DecodeError, text};
+use keyfade_puncture::tb_bfe::PublicKey;
+
+use crate::endpoint::{Endpoint, MAX_EARLY_DATA, Pin};
+use crate::schedule::Schedule;
+
+const LABEL: &str = "keyfade-server-";
+
+/// The contents of `server.pub`: all that a client needs to send data in its first flight.
+///
+/// `Display` writes it as one line of text, and `FromStr` reads that back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServerKey {
+    kem: PublicKey,
+    schedule: Schedule,
+    max_early_data: u32,
+    endpoint: Endpoint,
+}
+
+impl ServerKey {
+    /// The longest file that [`Self::from_text`] reads.
+    pub const MAX_TEXT_LEN: usize = 1 << 20;
+
+    /// Reads a `server.pub` file as people save it: line ends, a byte-order mark, letter case,
+    /// wrapping, a heading and `#` comments make no difference.
+    pub fn from_text(file: &[u8]) -> Result<Self, DecodeError> {
+        if file.len() > Self::MAX_TEXT_LEN {
+            return Err(DecodeError::TooLong(Self::MAX_TEXT_LEN));
+        }
+        Self::from_bytes(&text::decode(LABEL, file)?)
+    }
+
+    /// A hash that names the KEM key. It changes when the key is replaced.
+    pub fn digest(&self) -> &[u8; 32] {
+        self.kem.digest()
+    }
+
+    /// How many bytes fit in a first flight.
+    pub fn max_early_data(&self) -> usize {
+        self.max_early_data as usize
+    }
+
+    /// The application protocol that the server speaks, if it names one.
+    pub fn alpn(&self) -> Option<&str> {
+        self.endpoint.alpn.as_deref()
+    }
+
+    /// The server's name, if it has one.
+    pub fn server_name(&self) -> Option<&str> {
+        self.endpoint.server_name.as_deref()
+    }
+
+    /// When the key's last epoch ends.
+    pub fn expires(&self) -> SystemTime {
+        let end = self.schedule.start_of(self.kem.tree().epochs());
+        SystemTime::UNIX_EPOCH + Duration::from_millis(end)
+    }
+}
+
+#[doc(hidden)]
+impl ServerKey {
+    /// `endpoint` has passed its check.
+    pub fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self {
+        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint }
+    }
+
+    pub fn kem(&self) -> &PublicKey {
+        &self.kem
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    pub fn pins(&self) -> &[Pin] {
+        &self.endpoint.pins
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Kind::ServerKey.header().to_vec();
+        put_sized(&mut bytes, &self.kem.to_bytes());
+        self.schedule.write(&mut bytes);
+        bytes.extend(self.max_early_data.to_be_bytes());
+        put_sized(&mut bytes, self.alpn().unwrap_or_default().as_bytes());
+        put_sized(&mut bytes, self.server_name().unwrap_or_default().as_bytes());
+        bytes.push(self.pins().len() as u8);
+        bytes.extend(self.pins().as_flattened());
+        bytes
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::open(Kind::ServerKey, bytes)?;
+        let kem = PublicKey::from_bytes(reader.sized()?)?;
+        let schedule = Schedule::read(&mut reader)?;
+        let max_early_data = reader.u32()?;
+        if !(1..=MAX_EARLY_DATA).contains(&max_early_data) {
+            return Err(DecodeError::Invalid("early data limit"));
+        }
+        let text =
+            |field: &[u8]| (!field.is_empty()).then(|| String::from_utf8_lossy(field).into());
+        let endpoint = Endpoint {
+            alpn: text(reader.sized()?),
+            server_name: text(reader.sized()?),
+            pins: (0..reader.u8()?).map(|_| reader.array().copied()).collect::<Result<_, _>>()?,
+        };
+        reader.finish()?;
+        endpoint.check().map_err(DecodeError::Invalid)?;
+        Ok(Self { kem, schedule, max_early_data, endpoint })
+    }
+}
+
+impl fmt::Display for ServerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::encode(LABEL, &self.to_bytes()))
+    }
+}
+
+impl FromStr for ServerKey {
+    type Err = DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, DecodeError> {
+        Self::from_text(text.as_bytes())
+    }
+}

@@ -1,0 +1,108 @@
+//! Stored and sent objects. The frozen samples must open in every later release.
+
+use keyfade_core::text;
+use keyfade_flight::clock::{DAY, HOUR};
+use keyfade_flight::refresh::{KnownServer, Refresh};
+use keyfade_flight::server_state::ServerState;
+use keyfade_flight::{DecodeError, Reason, ServerKey};
+
+const SERVER_PUB: &str = include_str!("frozen/server-1.pub");
+const REFRESH: &[u8] = include_bytes!("frozen/refresh-1");
+const CLIENT_CACHE: &[u8] = include_bytes!("frozen/client-cache-1");
+const SERVER_STATE: &[u8] = include_bytes!("frozen/server-state-1");
+const START: u64 = 1_800_000_000_000;
+
+fn key() -> ServerKey {
+    SERVER_PUB.parse().unwrap()
+}
+
+#[test]
+fn version_1_still_opens() {
+    let key = key();
+    assert_eq!((key.alpn(), key.server_name()), (Some("http/1.1"), Some("example.com")));
+    assert_eq!((key.max_early_data(), key.pins()), (16_384, &[[1; 32], [2; 32]][..]));
+    assert_eq!((key.schedule().start, key.schedule().timing.epoch), (START, 30_000));
+    assert_eq!(key.to_string(), SERVER_PUB.trim_end());
+
+    let refresh = Refresh::from_bytes(REFRESH).unwrap();
+    assert_eq!(refresh, Refresh { time: START + 100_000, pause: 5000, key: key.clone() });
+    assert_eq!(refresh.to_bytes(), REFRESH);
+
+    let known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
+    assert_eq!(known, KnownServer::refreshed(refresh, 1_000_000, 1_900_000_000_000));
+    assert_eq!(known.to_bytes(), CLIENT_CACHE);
+
+    let state = ServerState::from_bytes(SERVER_STATE).unwrap();
+    assert_eq!((state.key.public_key(), state.key.next_epoch()), (key.kem(), 1));
+    assert_eq!((state.schedule, state.retired.len()), (key.schedule(), 1));
+    assert_eq!(*state.to_bytes(), SERVER_STATE);
+}
+
+#[test]
+fn no_changed_bit_or_cut_gives_another_key() {
+    let (line, key) = (SERVER_PUB.trim_end().as_bytes(), key());
+    for position in 0..line.len() {
+        assert!(ServerKey::from_text(&line[..position]).is_err());
+        for bit in 0..8 {
+            let mut changed = line.to_vec();
+            changed[position] ^= 1 << bit;
+            // A change of letter case is no change.
+            assert!(ServerKey::from_text(&changed).ok().is_none_or(|read| read == key));
+        }
+    }
+}
+
+#[test]
+fn absurd_fields_are_refused_despite_a_good_checksum() {
+    let label = "keyfade-server-";
+    let edits: [(usize, &[u8], &str); 7] = [
+        (16, &[200], "Bloom filter size"),
+        (119, &[0xff; 8], "schedule"),
+        (127, &[0; 4], "schedule"),
+        (143, &[0; 4], "schedule"),
+        (147, &[0xff; 4], "early data limit"),
+        (155, b"\x1b", "ALPN protocol"),
+        (167, b"\n", "server name"),
+    ];
+    for (offset, value, field) in edits {
+        let mut bytes = text::decode(label, SERVER_PUB.as_bytes()).unwrap();
+        bytes[offset..][..value.len()].copy_from_slice(value);
+        let read = text::encode(label, &bytes).parse::<ServerKey>();
+        assert_eq!(read, Err(DecodeError::Invalid(field)));
+    }
+}
+
+#[test]
+fn a_cut_or_changed_cache_is_refused_or_harmless() {
+    for position in 0..CLIENT_CACHE.len() {
+        assert!(KnownServer::from_bytes(&CLIENT_CACHE[..position]).is_err());
+        let mut changed = CLIENT_CACHE.to_vec();
+        changed[position] ^= 0xff;
+        if let Ok(known) = KnownServer::from_bytes(&changed) {
+            let epochs = known.key().kem().tree().epochs();
+            assert!(known.epoch(START).ok().is_none_or(|epoch| epoch < epochs));
+        }
+    }
+}
+
+#[test]
+fn a_client_follows_the_server_s_clock_and_pause() {
+    let mut known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
+    assert_eq!(known.epoch(1_004_999), Err(Reason::Paused));
+    assert_eq!(known.epoch(1_005_000), Ok(3));
+    assert!(known.is_valid(1000 * DAY) && !known.is_valid(1200 * DAY));
+    assert!(!known.wants_refresh(1_005_000));
+
+    known.mark_stale();
+    assert_eq!(known.epoch(1_005_000), Err(Reason::StaleKey));
+    assert!(known.wants_refresh(1_005_000));
+}
+
+#[test]
+fn a_client_refreshes_before_the_key_runs_out() {
+    let known = KnownServer::provisioned(key());
+    let end = key().schedule().start_of(key().kem().tree().epochs());
+    assert!(!known.wants_refresh(end - 31 * DAY));
+    assert!(known.wants_refresh(end - 29 * DAY) && known.epoch(end - 29 * DAY).is_ok());
+    assert_eq!(known.epoch(end + HOUR), Err(Reason::StaleKey));
+}

@@ -1,0 +1,49 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use keyfade_core::DecodeError;
+
+/// Why a key or its slots could not be read or stored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The system refused an operation on a file.
+    #[error("cannot {action} {path:?}: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// To which file.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// The directory holds no key.
+    #[error("{0:?} holds no keyfade key")]
+    NoKey(PathBuf),
+    /// The directory already holds a key, which is never overwritten.
+    #[error("{0:?} already holds a key; choose another directory")]
+    KeyExists(PathBuf),
+    /// Another server is using the directory.
+    #[error("another server is using {0:?}; each server needs a state directory of its own")]
+    InUse(PathBuf),
+    /// The anchor does not open the key file.
+    #[error(
+        "{0:?} does not open with its anchor: it is damaged, or the two files are from different \
+         times; restore both from one backup"
+    )]
+    AnchorMismatch(PathBuf),
+    /// A file is not in the format that it should be.
+    #[error("cannot use {0:?}: {1}")]
+    Damaged(PathBuf, DecodeError),
+    /// An epoch's slots need this many bytes, which the system refused.
+    #[error("cannot get {0} bytes of memory for an epoch's slots; lower the rate or the epoch")]
+    OutOfMemory(u64),
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+}

@@ -1,0 +1,76 @@
+//! Private files and directories, written so that a crash leaves the old or the new.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use keyfade_core::DecodeError;
+use zeroize::Zeroizing;
+
+use crate::Error;
+
+/// Makes a directory that only its owner can enter. One that already has contents keeps its mode.
+pub fn create_private_dir(path: &Path) -> Result<(), Error> {
+    let create = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        if fs::read_dir(path)?.next().is_none() {
+            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+        }
+        Ok(())
+    };
+    create().map_err(Error::io("create", path))
+}
+
+/// Reads a whole file of at most `limit` bytes into one buffer, which is wiped on drop.
+pub fn read(path: &Path, limit: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
+    let read = || {
+        let file = File::open(path)?;
+        let len = file.metadata()?.len().min(limit as u64) as usize;
+        let mut bytes = Zeroizing::new(Vec::with_capacity(len + 1));
+        file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let bytes = read().map_err(Error::io("read", path))?;
+    if bytes.len() > limit {
+        return Err(Error::Damaged(path.to_owned(), DecodeError::TooLong(limit)));
+    }
+    Ok(bytes)
+}
+
+/// Replaces a file in one step, durably, with mode 0600.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(".".as_ref());
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(Error::io("write", path))?;
+    sync(directory)
+}
+
+/// Claims a state directory for one server, until the returned file is closed.
+pub fn lock_for_serving(directory: &Path) -> Result<File, Error> {
+    create_private_dir(directory)?;
+    let path = directory.join("server.lock");
+    let file = open_private(&path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::InUse(directory.to_owned())),
+        Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path)(cause)),
+    }
+}
+
+/// Opens a file to read and write, creating it with mode 0600 and never truncating it.
+pub(crate) fn open_private(path: &Path) -> Result<File, Error> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(true).truncate(false).mode(0o600);
+    options.open(path).map_err(Error::io("open", path))
+}
+
+pub(crate) fn sync(path: &Path) -> Result<(), Error> {
+    File::open(path).and_then(|file| file.sync_all()).map_err(Error::io("sync", path))
+}

@@ -1,0 +1,74 @@
+//! One epoch's slots, in memory that is kept out of swap and core dumps.
+
+use std::fmt;
+
+use memmap2::{Advice, MmapMut};
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::Error;
+
+/// Opaque slots of one size, numbered from 1. A slot of zeros is erased.
+pub struct SlotArray {
+    memory: MmapMut,
+    slot_len: usize,
+    erased: usize,
+    locked: bool,
+}
+
+impl SlotArray {
+    pub fn new(count: u32, slot_len: usize) -> Result<Self, Error> {
+        let len = u64::from(count) * slot_len as u64;
+        let memory = usize::try_from(len).ok().and_then(|len| MmapMut::map_anon(len).ok());
+        let memory = memory.ok_or(Error::OutOfMemory(len))?;
+        let locked = memory.advise(Advice::DontDump).and_then(|()| memory.lock()).is_ok();
+        Ok(Self { memory, slot_len, erased: 0, locked })
+    }
+
+    /// False if the system would not lock the memory, so that it may be swapped out.
+    pub fn is_locked(&self) -> bool {
+        self.locked
+    }
+
+    /// All slots in order, to be filled.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.memory
+    }
+
+    pub(crate) fn copy(&self, number: u32) -> Zeroizing<Vec<u8>> {
+        Zeroizing::new(self.memory[self.range(number)].to_vec())
+    }
+
+    pub(crate) fn is_live(&self, number: u32) -> bool {
+        self.memory[self.range(number)].iter().fold(0, |any, byte| any | byte) != 0
+    }
+
+    pub(crate) fn erase(&mut self, number: u32) {
+        self.erased += usize::from(self.is_live(number));
+        let range = self.range(number);
+        self.memory[range].zeroize();
+    }
+
+    /// Whether so few slots are left that a flight is hardly worth sending.
+    pub(crate) fn is_drained(&self) -> bool {
+        self.erased * self.slot_len > self.memory.len() / 10 * 9
+    }
+
+    fn range(&self, number: u32) -> std::ops::Range<usize> {
+        let end = number as usize * self.slot_len;
+        end - self.slot_len..end
+    }
+}
+
+impl Drop for SlotArray {
+    fn drop(&mut self) {
+        // Unmapping alone would leave the slots in the kernel's free pages.
+        self.memory.fill(0);
+        zeroize::optimization_barrier(&self.memory[..]);
+    }
+}
+
+impl fmt::Debug for SlotArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SlotArray").field("erased", &self.erased).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,215 @@
+//! The tags of accepted flights, kept in a file that outlives the process but not the boot.
+//!
+//! The file is never synced: the page cache carries it across a kill or a deploy, so no handshake
+//! waits for a disk. It is trusted only if this boot wrote it and nothing has touched it since.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use keyfade_core::DecodeError;
+use keyfade_core::encoding::{Kind, Reader};
+use keyfade_flight::clock::Millis;
+
+use crate::clock::{self, BootId};
+use crate::{Error, files};
+
+pub type Tag = [u8; 32];
+
+/// No record crosses a page, so a kill cannot tear one.
+const RECORD_LEN: usize = 64;
+const BODY_LEN: usize = 48;
+/// How much later than its stamp a write may change the file's status time.
+const STAMP_SLACK: Millis = 50;
+
+/// Every time here counts from boot.
+#[derive(Debug)]
+pub struct TakenSet {
+    file: File,
+    path: PathBuf,
+    boot_id: BootId,
+    /// No flight taken after this is missing. `None` if none is missing at all.
+    complete_since: Option<Millis>,
+    clock_offset: Option<i64>,
+    tags: HashSet<Tag>,
+    /// The tag in each record in use, by expiry and position.
+    expiries: BTreeMap<(Millis, u64), Tag>,
+    free_positions: Vec<u64>,
+    /// Records in the file, the header included.
+    len: u64,
+    writes: u64,
+}
+
+impl TakenSet {
+    /// Picks up the earlier run's set if it can be trusted, and otherwise starts one at `now`.
+    ///
+    /// `first_key` says that no flight was ever taken for this directory's keys.
+    pub fn open(
+        path: &Path,
+        boot_id: Option<BootId>,
+        now: Millis,
+        first_key: bool,
+    ) -> Result<Self, Error> {
+        let mut file = files::open_private(path)?;
+        let status = file.metadata().map_err(Error::io("read", path))?;
+        let changed_at = (status.ctime() * 1000 + status.ctime_nsec() / 1_000_000) as Millis;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+
+        let mut set = Self {
+            file,
+            path: path.to_owned(),
+            boot_id: boot_id.unwrap_or_default(),
+            complete_since: (!first_key).then_some(now),
+            clock_offset: None,
+            tags: HashSet::new(),
+            expiries: BTreeMap::new(),
+            free_positions: Vec::new(),
+            len: 1,
+            writes: 0,
+        };
+        if first_key || boot_id.is_none() || set.resume(&bytes, changed_at).is_err() {
+            set.file.set_len(0).map_err(Error::io("write", path))?;
+        }
+        Ok(set)
+    }
+
+    /// The schedule clock's offset as last saved.
+    pub(crate) fn clock_offset(&self) -> Option<i64> {
+        self.clock_offset
+    }
+
+    /// When the set is, or was, first sure to hold every flight taken in the `retention` before.
+    pub(crate) fn complete_at(&self, retention: Millis) -> Millis {
+        self.complete_since.map_or(0, |since| since + retention)
+    }
+
+    pub(crate) fn contains(&self, tag: &Tag) -> bool {
+        self.tags.contains(tag)
+    }
+
+    pub(crate) fn insert(&mut self, tag: &Tag, keep_until: Millis) -> Result<(), Error> {
+        let position = self.free_positions.last().copied().unwrap_or(self.len);
+        self.write(position, &[&keep_until.to_be_bytes()[..], tag].concat())?;
+        if self.free_positions.pop().is_none() {
+            self.len += 1;
+        }
+        self.tags.insert(*tag);
+        self.expiries.insert((keep_until, position), *tag);
+        Ok(())
+    }
+
+    pub(crate) fn expire(&mut self, now: Millis) {
+        while let Some(entry) = self.expiries.first_entry().filter(|entry| entry.key().0 < now) {
+            let ((_, position), tag) = entry.remove_entry();
+            self.tags.remove(&tag);
+            self.free_positions.push(position);
+        }
+    }
+
+    /// Writes the header, unless it already holds this offset.
+    pub(crate) fn save(&mut self, clock_offset: i64) -> Result<(), Error> {
+        if self.clock_offset != Some(clock_offset) {
+            let since = self.complete_since.unwrap_or(Millis::MAX).to_be_bytes();
+            let header = Kind::TakenSet.header();
+            self.write(
+                0,
+                &[&header[..], &self.boot_id, &since, &clock_offset.to_be_bytes()].concat(),
+            )?;
+            self.clock_offset = Some(clock_offset);
+        }
+        Ok(())
+    }
+
+    /// Loads the earlier run's records, or changes nothing.
+    fn resume(&mut self, bytes: &[u8], changed_at: Millis) -> Result<(), DecodeError> {
+        let mut header = Reader::open(Kind::TakenSet, bytes)?;
+        let (boot_id, since, offset) = (header.array()?, header.u64()?, header.u64()?);
+        let mut last_write = (0, 0);
+        let mut expiries = BTreeMap::new();
+        for (position, record) in (0..).zip(bytes.chunks(RECORD_LEN)) {
+            let mut record = Reader::new(record);
+            let mut body = Reader::new(record.take(BODY_LEN)?);
+            last_write = last_write.max((record.u64()?, record.u64()?));
+            if position > 0 {
+                expiries.insert((body.u64()?, position), *body.array::<32>()?);
+            }
+        }
+        // A restored copy lacks the latest flights. No copying tool can keep a status time.
+        let (writes, stamp) = last_write;
+        if *boot_id != self.boot_id || changed_at > stamp.saturating_add(STAMP_SLACK) {
+            return Err(DecodeError::Invalid("origin"));
+        }
+        self.complete_since = (since != Millis::MAX).then_some(since);
+        self.clock_offset = Some(offset as i64);
+        self.tags = expiries.values().copied().collect();
+        self.len += expiries.len() as u64;
+        (self.expiries, self.writes) = (expiries, writes);
+        Ok(())
+    }
+
+    /// Each record ends with a count of writes and the real time, to compare with the file's own.
+    fn write(&mut self, position: u64, body: &[u8]) -> Result<(), Error> {
+        self.writes += 1;
+        let mut record = [0; RECORD_LEN];
+        record[..body.len()].copy_from_slice(body);
+        record[BODY_LEN..][..8].copy_from_slice(&self.writes.to_be_bytes());
+        record[BODY_LEN + 8..].copy_from_slice(&clock::wall().to_be_bytes());
+        let offset = position * RECORD_LEN as u64;
+        self.file.write_all_at(&record, offset).map_err(Error::io("write", &self.path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BOOT: Option<BootId> = Some([1; 16]);
+
+    /// A saved set with one tag, whose stamps are moved by `shift`.
+    fn saved(shift: i64) -> tempfile::TempPath {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut set = TakenSet::open(&path, BOOT, 0, true).unwrap();
+        set.save(42).unwrap();
+        set.insert(&[7; 32], 9000).unwrap();
+        let stamp = clock::wall().saturating_add_signed(shift).to_be_bytes();
+        set.file.write_all_at(&stamp, 2 * RECORD_LEN as u64 - 8).unwrap();
+        path
+    }
+
+    #[test]
+    fn a_restart_in_the_same_boot_loses_nothing() {
+        let set = TakenSet::open(&saved(60_000), BOOT, 5000, false).unwrap();
+        assert!(set.contains(&[7; 32]));
+        assert_eq!((set.complete_at(15_000), set.clock_offset()), (0, Some(42)));
+    }
+
+    #[test]
+    fn another_boot_a_restored_copy_and_a_cut_file_are_not_trusted() {
+        let cut = saved(60_000);
+        File::options().write(true).open(&cut).unwrap().set_len(100).unwrap();
+        let restored = saved(-1000);
+        for (path, boot) in
+            [(saved(60_000), Some([2; 16])), (saved(60_000), None), (restored, BOOT), (cut, BOOT)]
+        {
+            let set = TakenSet::open(&path, boot, 5000, false).unwrap();
+            assert_eq!((set.complete_at(15_000), set.clock_offset()), (20_000, None));
+        }
+    }
+
+    #[test]
+    fn expired_records_are_reused() {
+        let path = saved(60_000);
+        let mut set = TakenSet::open(&path, BOOT, 0, false).unwrap();
+        for round in 10..100u8 {
+            let now = Millis::from(round) * 1000;
+            set.expire(now);
+            set.insert(&[round; 32], now + 1000).unwrap();
+            assert!(round == 10 || set.contains(&[round - 1; 32]));
+            assert!(!set.contains(&[round - 2; 32]));
+        }
+        assert_eq!(std::fs::metadata(&path).unwrap().len(), 3 * RECORD_LEN as u64);
+    }
+}
