@@ -17,7 +17,7 @@ pub fn encode(label: &str, bytes: &[u8]) -> String {
 /// Letter case, line wrapping, `#` comments and anything before the label are ignored. The key
 /// ends at a blank line or at punctuation.
 pub fn decode(label: &str, file: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
+    if is_utf16(file) {
         return Err(DecodeError::Utf16);
     }
     let text = String::from_utf8_lossy(file).to_ascii_lowercase();
@@ -38,6 +38,11 @@ pub fn decode(label: &str, file: &[u8]) -> Result<Vec<u8>, DecodeError> {
         Some((bytes, sum)) if *sum == checksum(label, bytes) => Ok(bytes.to_vec()),
         _ => Err(DecodeError::Checksum),
     }
+}
+
+/// Whether `file` starts with a UTF-16 byte-order mark.
+pub fn is_utf16(file: &[u8]) -> bool {
+    file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff")
 }
 
 fn digits(after_label: &str) -> String {

@@ -152,9 +152,9 @@ macro_rules! field {
 
             fn decompress(bytes: &Self::Bytes) -> Option<Affine<Self>> {
                 let mut point = Affine::default();
+                let out = from_mut(&mut point).cast();
                 // SAFETY: the buffer has a compressed point's length.
-                let status =
-                    unsafe { blst::$uncompress(from_mut(&mut point).cast(), bytes.as_ptr()) };
+                let status = unsafe { blst::$uncompress(out, bytes.as_ptr()) };
                 (status == BLST_ERROR::BLST_SUCCESS).then_some(point)
             }
 

@@ -42,6 +42,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether stored data is at fault, and not the system or the caller.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::AnchorMismatch(_) | Self::Damaged(..))
+    }
+
     #[doc(hidden)]
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_owned(), cause }

@@ -1,0 +1,129 @@
+//! Whole TLS connections on loopback.
+
+use std::time::{Duration, Instant};
+
+use keyfade_flight::capacity::Capacity;
+use keyfade_net::{Client, EarlyData, Server};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::spawn_blocking;
+
+use super::{Benchmark, Measurement};
+use crate::Result;
+use crate::measure::{median, process_cpu, resident_bytes, thread_cpu};
+use crate::relay::Relay;
+use crate::rig::{Rig, exchange, listen};
+
+const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
+
+pub(super) fn benchmarks() -> Vec<Benchmark> {
+    let mut all = vec![
+        Benchmark::new("tls/accept", || accept(true, 120)),
+        Benchmark::new("tls/accept-plain", || accept(false, 120)),
+    ];
+    for (round_trip, runs) in [(5, 51), (200, 5)] {
+        for (name, early_data) in [("early", true), ("plain", false)] {
+            let run = move || reply(Duration::from_millis(round_trip), early_data, runs);
+            all.push(Benchmark::new(format!("tls/reply-{round_trip}ms/{name}"), run));
+        }
+    }
+    all.push(Benchmark::new("tls/hold-2000", || hold(2000)).heavy());
+    all.push(Benchmark::new("tls/churn-50000", || churn(50_000)).heavy());
+    all
+}
+
+/// The server's CPU time from an open socket until the handshake is over and the request read.
+pub(crate) fn accept(early_data: bool, runs: usize) -> Result<Measurement> {
+    let state = tempfile::tempdir()?;
+    let server = Server::builder(&state).start()?;
+    // The server runs on just two threads, so their clocks add up to all of its work.
+    let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(1).build()?;
+    let listener = runtime.block_on(listen())?;
+    let client = Client::builder(listener.local_addr()?.to_string()).server_key(server.key());
+    let client = client.early_data(early_data).build()?;
+    let clients = std::thread::spawn(move || {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        (0..runs).try_for_each(|_| runtime.block_on(exchange(&client, REQUEST)).map(drop))
+    });
+
+    let serve_one = async || -> Result<Duration> {
+        let (socket, _) = listener.accept().await?;
+        socket.set_nodelay(true)?;
+        let start = spawn_blocking(thread_cpu).await? + thread_cpu();
+        let mut stream = server.accept(socket).await?.ok_or("the client asked for the key")?;
+        let mut request = [0; REQUEST.len()];
+        stream.read_exact(&mut request).await?;
+        stream.write_all(&request).await?;
+        // A shutdown returns only once the client's last handshake message is checked.
+        stream.shutdown().await?;
+        let cpu = thread_cpu() + spawn_blocking(thread_cpu).await? - start;
+        stream.read_to_end(&mut Vec::new()).await?;
+        expect(stream.early_data(), early_data).map(|()| cpu)
+    };
+    let samples = (0..runs).map(|_| runtime.block_on(serve_one())).collect::<Result<_>>()?;
+    clients.join().map_err(|_| "the client's thread failed")??;
+    Ok(Measurement { cpu: median(samples), ..Measurement::default() })
+}
+
+/// From before a long-running client makes its flight, to the first byte of the reply.
+fn reply(round_trip: Duration, early_data: bool, runs: u32) -> Result<Measurement> {
+    Runtime::new()?.block_on(async {
+        let rig = Rig::start(Capacity::DEFAULT.rate).await?;
+        let relay = Relay::start(rig.address, round_trip)?;
+        let client = rig.client(relay.address, early_data)?;
+        let (cpu_start, mut times) = (process_cpu(), Vec::new());
+        for _ in 0..runs {
+            let exchange = exchange(&client, REQUEST).await?;
+            expect(exchange.early_data, early_data)?;
+            times.push(exchange.first_byte);
+        }
+        let first_flight =
+            Measurement::of((process_cpu() - cpu_start) / runs, relay.first_flights.recv()?.len());
+        Ok(Measurement { wall: Some(median(times)), ..first_flight })
+    })
+}
+
+/// Keeps connections open through the terminator. The bytes are the growth for each, with its
+/// client and upstream in the same process.
+fn hold(count: u32) -> Result<Measurement> {
+    Runtime::new()?.block_on(async {
+        let rig = Rig::start(f64::from(count) / 10.0).await?;
+        let client = rig.client(rig.address, true)?;
+        let (cpu_start, resident) = (process_cpu(), resident_bytes()?);
+        let mut streams = Vec::new();
+        for _ in 0..count {
+            streams.push(client.connect(REQUEST).await?);
+        }
+        for stream in &mut streams {
+            stream.write_all(REQUEST).await?;
+            stream.read_exact(&mut [0; 2 * REQUEST.len()]).await?;
+        }
+        let bytes = resident_bytes()?.saturating_sub(resident) / u64::from(count);
+        Ok(Measurement::of((process_cpu() - cpu_start) / count, bytes as usize))
+    })
+}
+
+/// Runs connections one after another. The bytes are how much higher memory peaks in the second
+/// half of them than in the first.
+fn churn(count: u32) -> Result<Measurement> {
+    Runtime::new()?.block_on(async {
+        let rig = Rig::start(500.0).await?;
+        let client = rig.client(rig.address, true)?;
+        let (cpu_start, wall_start, mut peaks) = (process_cpu(), Instant::now(), [0; 2]);
+        for number in 0..count {
+            exchange(&client, REQUEST).await?;
+            let peak = &mut peaks[usize::from(number >= count / 2)];
+            *peak = resident_bytes()?.max(*peak);
+        }
+        let growth = peaks[1].saturating_sub(peaks[0]) as usize;
+        let each = Measurement::of((process_cpu() - cpu_start) / count, growth);
+        Ok(Measurement { wall: Some(wall_start.elapsed() / count), ..each })
+    })
+}
+
+fn expect(outcome: EarlyData, accepted: bool) -> Result<()> {
+    if (outcome == EarlyData::Accepted) == accepted {
+        return Ok(());
+    }
+    Err(format!("the benchmark took the wrong path: {outcome}").into())
+}

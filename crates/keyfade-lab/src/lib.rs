@@ -1,0 +1,15 @@
+//! Benchmarks, planners and the `try` demonstration.
+//!
+//! This crate is internal to keyfade and its interface is not promised.
+#![doc(hidden)]
+
+pub mod bench;
+pub mod demo;
+pub mod eavesdropper;
+mod measure;
+pub mod plan;
+pub mod relay;
+mod rig;
+
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+pub type Result<T> = std::result::Result<T, Error>;

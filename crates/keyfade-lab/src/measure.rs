@@ -1,0 +1,38 @@
+//! CPU time and memory, as the kernel counts them.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::Result;
+
+pub(crate) fn thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+pub(crate) fn process_cpu() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+/// The median CPU time of `work` on this thread, over `runs` calls.
+pub(crate) fn median_cpu<T>(runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<Duration> {
+    let run = |_| {
+        let start = thread_cpu();
+        black_box(work()?);
+        Ok(thread_cpu() - start)
+    };
+    Ok(median((0..runs).map(run).collect::<Result<_>>()?))
+}
+
+pub(crate) fn median(mut samples: Vec<Duration>) -> Duration {
+    samples.sort();
+    samples[samples.len() / 2]
+}
+
+/// This process's resident memory, in bytes.
+pub(crate) fn resident_bytes() -> Result<u64> {
+    let counts = std::fs::read_to_string("/proc/self/statm")?;
+    let pages: u64 = counts.split(' ').nth(1).unwrap_or_default().parse()?;
+    Ok(pages * rustix::param::page_size() as u64)
+}

@@ -1,0 +1,95 @@
+//! A real server on loopback, in front of an echo service.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use keyfade_net::tunnel::Terminator;
+use keyfade_net::{Client, EarlyData, Server};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::Result;
+
+pub(crate) struct Rig {
+    pub(crate) server: Server,
+    pub(crate) address: SocketAddr,
+    upstream_bytes: Arc<AtomicUsize>,
+    _tasks: JoinSet<()>,
+    pub(crate) state: tempfile::TempDir,
+}
+
+/// One request and its echo. Times count from before the flight is made.
+#[derive(Clone, Copy, Debug)]
+pub struct Exchange {
+    pub early_data: EarlyData,
+    pub first_byte: Duration,
+    pub last_byte: Duration,
+}
+
+impl Rig {
+    pub(crate) async fn start(rate: f64) -> Result<Self> {
+        let state = tempfile::tempdir()?;
+        let server = Server::builder(&state).rate(rate).start()?;
+        let (front, back) = (listen().await?, listen().await?);
+        let (address, terminator) =
+            (front.local_addr()?, Terminator::new(back.local_addr()?.to_string())?);
+        let upstream_bytes = Arc::new(AtomicUsize::new(0));
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(echo(back, upstream_bytes.clone()));
+        let serving = terminator.run(server.clone(), front);
+        tasks.spawn(async { match serving.await {} });
+        Ok(Self { server, address, upstream_bytes, _tasks: tasks, state })
+    }
+
+    /// A client that knows only the public key, with its tables built.
+    pub(crate) fn client(&self, address: SocketAddr, early_data: bool) -> Result<Client> {
+        let key: keyfade_net::ServerKey = self.server.key().to_string().parse()?;
+        key.kem().precompute();
+        Ok(Client::builder(address.to_string()).server_key(key).early_data(early_data).build()?)
+    }
+
+    pub(crate) fn upstream_bytes(&self) -> usize {
+        self.upstream_bytes.load(Ordering::SeqCst)
+    }
+}
+
+/// Sends `request`, which is not empty, and checks that exactly that comes back.
+pub(crate) async fn exchange(client: &Client, request: &[u8]) -> Result<Exchange> {
+    let start = Instant::now();
+    let mut stream = client.connect(request).await?;
+    let mut reply = vec![0; request.len()];
+    stream.read_exact(&mut reply[..1]).await?;
+    let first_byte = start.elapsed();
+    stream.read_exact(&mut reply[1..]).await?;
+    let last_byte = start.elapsed();
+    stream.shutdown().await?;
+    stream.read_to_end(&mut reply).await?;
+    if reply != request {
+        return Err("the echo differs from what was sent".into());
+    }
+    Ok(Exchange { early_data: stream.early_data(), first_byte, last_byte })
+}
+
+pub(crate) async fn listen() -> std::io::Result<TcpListener> {
+    TcpListener::bind("127.0.0.1:0").await
+}
+
+async fn echo(listener: TcpListener, received: Arc<AtomicUsize>) {
+    while let Ok((mut socket, _)) = listener.accept().await {
+        let received = received.clone();
+        tokio::spawn(async move {
+            socket.set_nodelay(true)?;
+            let mut buffer = Vec::with_capacity(1 << 14);
+            while socket.read_buf(&mut buffer).await? > 0 {
+                received.fetch_add(buffer.len(), Ordering::SeqCst);
+                socket.write_all(&buffer).await?;
+                buffer.clear();
+            }
+            std::io::Result::Ok(())
+        });
+    }
+}

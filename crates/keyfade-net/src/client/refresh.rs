@@ -1,0 +1,117 @@
+//! Keeping the client's copy of the server's key, and its idea of the server's time, current.
+
+use keyfade_flight::ServerKey;
+use keyfade_flight::clock::{DAY, Millis};
+use keyfade_flight::refresh::{self, KnownServer, Refresh};
+use openssl::asn1::Asn1Time;
+use openssl::ssl::SslRef;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::Client;
+use super::dial::handshake_timeout;
+use crate::stream::Phase;
+use crate::{Error, ErrorKind, Stream, lock, tunnel};
+
+impl Client {
+    /// Fetches the server's current key and time now, under a certificate handshake.
+    ///
+    /// The client does this by itself on first contact, after a fallback, and before the key runs
+    /// out. A long-running program can call it at start-up to spare its first connection that.
+    pub async fn refresh(&self) -> Result<ServerKey, Error> {
+        let _turn = self.0.refreshing.lock().await;
+        Ok(self.fetch().await?.key().clone())
+    }
+
+    /// Waits for any refresh that runs in the background. Call it before a short program exits,
+    /// so that its next run finds the new key in the cache.
+    pub async fn settle(&self) {
+        drop(self.0.refreshing.lock().await);
+    }
+
+    pub(super) async fn known_or_fetched(&self) -> Result<KnownServer, Error> {
+        if let Some(known) = self.known() {
+            return Ok(known);
+        }
+        let _turn = self.0.refreshing.lock().await;
+        match self.known() {
+            Some(known) => Ok(known),
+            None => self.fetch().await,
+        }
+    }
+
+    pub(super) fn refresh_in_background(&self) {
+        let Ok(turn) = self.0.refreshing.clone().try_lock_owned() else { return };
+        let client = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = client.fetch().await {
+                tracing::debug!("cannot refresh the server's key: {error}");
+            }
+            drop(turn);
+        });
+    }
+
+    /// Sends no more early data, in this run or a later one, until a refresh has succeeded.
+    pub(super) async fn refresh_after_doubt(&self) {
+        if let Some(mut known) = self.known() {
+            known.mark_stale();
+            self.remember(&known).await;
+        }
+        self.refresh_in_background();
+    }
+
+    fn known(&self) -> Option<KnownServer> {
+        let wall = self.0.clock.read().wall;
+        let fetched = lock(&self.0.known).clone().filter(|known| known.is_valid(wall));
+        fetched.or_else(|| self.0.provisioned.clone().map(KnownServer::provisioned))
+    }
+
+    async fn remember(&self, known: &KnownServer) {
+        *lock(&self.0.known) = Some(known.clone());
+        if let Some(cache) = &self.0.cache {
+            cache.store(known).await;
+        }
+    }
+
+    async fn fetch(&self) -> Result<KnownServer, Error> {
+        let old_key = self.known().map(|known| known.key().clone());
+        let timeout = handshake_timeout(old_key.as_ref());
+        let socket = tunnel::open_socket(&self.0.address, timeout).await?;
+        let engine = self.0.tls.start(Some(refresh::ALPN), None)?;
+        let mut stream = Stream::new(socket, engine, Phase::Handshake, timeout);
+        let result = stream.handshake().await;
+        let ssl = stream.engine().ssl();
+        self.0.trust.check(result, ssl, old_key.as_ref())?;
+        if ssl.selected_alpn_protocol() != Some(refresh::ALPN.as_bytes()) {
+            let message = format!("{:?} speaks TLS but is not a keyfade server", self.0.address);
+            return Err(Error::new(ErrorKind::Network, message));
+        }
+        let valid_until = certificate_end(ssl).unwrap_or(0);
+
+        let mut bytes = Vec::new();
+        let mut limited = (&mut stream).take(refresh::MAX_LEN as u64);
+        let read = tokio::time::timeout(timeout, limited.read_to_end(&mut bytes)).await;
+        read.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
+            Error::new(ErrorKind::Network, format_args!("cannot fetch the server's key: {cause}"))
+        })?;
+        let wall = self.0.clock.read().wall;
+        let _ = stream.shutdown().await;
+        let mut fetched = Refresh::from_bytes(&bytes).map_err(|error| {
+            Error::new(
+                ErrorKind::Damaged,
+                format_args!("cannot use the key that the server sent: {error}"),
+            )
+        })?;
+        // An unchanged key keeps the tables built for it.
+        fetched.key = old_key.filter(|old| *old == fetched.key).unwrap_or(fetched.key);
+
+        let known = KnownServer::refreshed(fetched, wall, valid_until);
+        self.remember(&known).await;
+        Ok(known)
+    }
+}
+
+fn certificate_end(ssl: &SslRef) -> Option<Millis> {
+    let since_1970 = Asn1Time::from_unix(0).ok()?.diff(ssl.peer_certificate()?.not_after()).ok()?;
+    let (days, seconds) = (since_1970.days.try_into().ok()?, since_1970.secs.try_into().ok()?);
+    Some(Millis::saturating_mul(days, DAY) + Millis::saturating_mul(seconds, 1000))
+}

@@ -1,0 +1,87 @@
+//! Forward-secret, replay-proof data in the first flight of a TLS 1.3 connection.
+//!
+//! A [`Client`] that knows only a [`Server`]'s public key sends data with its very first TLS
+//! message. The server's application gets those bytes at most once, and nothing that the server
+//! holds after the connection can decrypt them again.
+//!
+//! ```
+//! use keyfade_net::{Client, EarlyData, Server};
+//! use tokio::io::{AsyncReadExt, AsyncWriteExt};
+//! use tokio::net::TcpListener;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+//! # let state = tempfile::tempdir()?;
+//! let server = Server::builder(&state).start()?;
+//! let listener = TcpListener::bind("127.0.0.1:0").await?;
+//! let client = Client::builder(listener.local_addr()?.to_string())
+//!     .server_key(server.key())
+//!     .build()?;
+//!
+//! tokio::spawn(async move {
+//!     let (socket, _) = listener.accept().await?;
+//!     // `None` is a client that came only to refresh its copy of the key.
+//!     if let Some(mut stream) = server.accept(socket).await? {
+//!         let mut request = [0; 4];
+//!         stream.read_exact(&mut request).await?;
+//!         stream.write_all(b"pong").await?;
+//!         stream.shutdown().await?;
+//!     }
+//!     Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
+//! });
+//!
+//! let mut stream = client.connect(b"ping").await?;
+//! assert_eq!(stream.early_data(), EarlyData::Accepted);
+//! let mut reply = String::new();
+//! stream.read_to_string(&mut reply).await?;
+//! assert_eq!(reply, "pong");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! If your program uses OpenSSL for anything else, call [`wipe_openssl_memory`] first.
+
+mod client;
+mod error;
+mod pem;
+mod server;
+mod stream;
+mod ticket;
+mod tls;
+pub mod tunnel;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use client::{Client, ClientBuilder};
+pub use error::{Error, ErrorKind};
+use keyfade_flight::clock::Reading;
+pub use keyfade_flight::{DecodeError, EarlyData, Reason, ServerKey};
+pub use server::{Server, ServerBuilder};
+pub use stream::Stream;
+pub use ticket::Ticket;
+pub use tls::ffi::wipe_openssl_memory;
+
+/// The machine's clocks, or a test's.
+#[derive(Clone)]
+struct Clock(Arc<dyn Fn() -> Reading + Send + Sync>);
+
+impl Clock {
+    fn system() -> Self {
+        Self(Arc::new(keyfade_store::clock::read))
+    }
+
+    fn read(&self) -> Reading {
+        (self.0)()
+    }
+}
+
+impl std::fmt::Debug for Clock {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Clock")
+    }
+}
+
+/// Locks without spreading one task's panic to every other connection.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,46 @@
+//! Certificates and keys from PEM files.
+
+use std::path::Path;
+
+use keyfade_core::DecodeError;
+use keyfade_flight::endpoint::Pin;
+use keyfade_store::files;
+use openssl::error::ErrorStack;
+use openssl::pkey::{HasPublic, PKey, PKeyRef, Private, Public};
+use openssl::x509::X509;
+
+use crate::error::Internal;
+use crate::{Error, ErrorKind};
+
+const MAX_FILE_LEN: usize = 16 << 20;
+
+/// At least one certificate, in the file's order.
+pub(crate) fn certificates(path: &Path) -> Result<Vec<X509>, Error> {
+    read(path, "certificate", |pem| X509::stack_from_pem(pem).ok().filter(|all| !all.is_empty()))
+}
+
+pub(crate) fn private_key(path: &Path) -> Result<PKey<Private>, Error> {
+    // Without a callback, OpenSSL would prompt on the terminal for an encrypted key.
+    read(path, "unencrypted private key", |pem| {
+        PKey::private_key_from_pem_callback(pem, |_| Ok(0)).ok()
+    })
+}
+
+pub(crate) fn public_key(path: &Path) -> Result<PKey<Public>, Error> {
+    read(path, "public key", |pem| PKey::public_key_from_pem(pem).ok())
+}
+
+pub(crate) fn pin(key: &PKeyRef<impl HasPublic>) -> Result<Pin, ErrorStack> {
+    Ok(openssl::sha::sha256(&key.public_key_to_der()?))
+}
+
+fn read<T>(path: &Path, what: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Error> {
+    let bytes = files::read(path, MAX_FILE_LEN).or_fail()?;
+    parse(&bytes).ok_or_else(|| {
+        let problem = match keyfade_core::text::is_utf16(&bytes) {
+            true => DecodeError::Utf16.to_string(),
+            false => format!("it holds no {what} in PEM form"),
+        };
+        Error::new(ErrorKind::Damaged, format_args!("cannot use {path:?}: {problem}"))
+    })
+}

@@ -1,0 +1,170 @@
+//! The client's OpenSSL set-up, and its guard against a flaw in OpenSSL's external PSKs.
+
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use keyfade_core::{SharedSecret, with_wiped_stack};
+use keyfade_flight::answer;
+use keyfade_flight::verdict::Verdict;
+use openssl::error::ErrorStack;
+use openssl::ex_data::Index;
+use openssl::ssl::{Ssl, SslContext, SslRef, SslVerifyMode};
+use openssl::x509::store::X509Store;
+
+use super::ffi::{self, Psk};
+use super::{CLEARANCE_CONTEXT, Engine, Progress};
+use crate::error::Internal;
+use crate::{Error, ErrorKind};
+
+/// Present in a connection that asks for clearance.
+static ANSWER: LazyLock<Index<Ssl, OnceLock<Verdict>>> = LazyLock::new(ffi::new_index);
+
+pub(crate) struct Context {
+    real: SslContext,
+    /// For hellos that are never sent, so with the cheapest key share.
+    throwaway: SslContext,
+    server_name: String,
+}
+
+/// A KEM ciphertext and its secret.
+pub(crate) type Flight = (Vec<u8>, SharedSecret);
+
+impl Context {
+    /// Without `authorities`, the caller must check the server's certificate itself.
+    pub(crate) fn new(server_name: &str, authorities: Option<X509Store>) -> Result<Self, Error> {
+        let context = Self::untested(server_name, authorities).or_fail()?;
+        static SOUND: OnceLock<bool> = OnceLock::new();
+        if !*SOUND.get_or_init(|| context.keeps_its_psk(true).unwrap_or(false)) {
+            let message = "this OpenSSL fails the self-test for external PSKs; build keyfade with \
+                           the OpenSSL that it bundles";
+            return Err(Error::new(ErrorKind::Local, message));
+        }
+        Ok(context)
+    }
+
+    /// Sets up a connection. One with a flight offers it as a PSK and asks for clearance.
+    pub(crate) fn start(
+        &self,
+        alpn: Option<&str>,
+        flight: Option<Flight>,
+    ) -> Result<Engine, Error> {
+        let start = || {
+            let mut ssl = self.new_ssl(&self.real, alpn)?;
+            if let Some((ciphertext, secret)) = flight {
+                let psk = Psk::new(&ssl, ciphertext, &secret, alpn)?;
+                self.prime(&psk)?;
+                ffi::set_psk(&ssl, psk);
+                ssl.set_ex_data(*ANSWER, OnceLock::new());
+            }
+            Engine::new(ssl)
+        };
+        with_wiped_stack(start).or_fail()
+    }
+
+    fn untested(server_name: &str, authorities: Option<X509Store>) -> Result<Self, ErrorStack> {
+        let mut builder = super::context("X25519MLKEM768")?;
+        if let Some(store) = authorities {
+            builder.set_cert_store(store);
+            builder.set_verify(SslVerifyMode::PEER);
+        }
+        builder.add_custom_ext(
+            answer::EXTENSION,
+            CLEARANCE_CONTEXT,
+            |ssl, _, _| Ok(ssl.ex_data(*ANSWER).map(|_| answer::REQUEST)),
+            |ssl, _, body, _| {
+                // An answer that we cannot read is no answer, and so no clearance.
+                if let (Some(slot), Ok(verdict)) = (ssl.ex_data(*ANSWER), answer::decode(body)) {
+                    slot.get_or_init(|| verdict);
+                }
+                Ok(())
+            },
+        )?;
+        let throwaway = super::context("X25519")?.build();
+        Ok(Self { real: builder.build(), throwaway, server_name: server_name.into() })
+    }
+
+    fn new_ssl(&self, context: &SslContext, alpn: Option<&str>) -> Result<Ssl, ErrorStack> {
+        let mut ssl = ffi::new_ssl(context)?;
+        ssl.set_connect_state();
+        if let Ok(address) = self.server_name.parse::<IpAddr>() {
+            ssl.param_mut().set_ip(address)?;
+        } else {
+            ssl.param_mut().set_host(&self.server_name)?;
+            ssl.set_hostname(&self.server_name)?;
+        }
+        if let Some(protocol) = alpn {
+            ssl.set_alpn_protos(&super::alpn_list(protocol))?;
+        }
+        Ok(ssl)
+    }
+
+    /// Makes OpenSSL store the PSK's early secret in its session.
+    ///
+    /// On some paths `tls_parse_stoc_psk` replaces a connection's early secret with the session's,
+    /// which is zeros unless a hello without early data has used that session. A server could
+    /// then finish the handshake without knowing the PSK.
+    fn prime(&self, psk: &Arc<Psk>) -> Result<(), ErrorStack> {
+        let mut ssl = ffi::new_ssl(&self.throwaway)?;
+        ssl.set_connect_state();
+        ffi::set_psk(&ssl, psk.clone());
+        match Engine::new(ssl)?.handshake() {
+            Ok(Progress::NeedsInput) => Ok(()),
+            _ => Err(ErrorStack::get()),
+        }
+    }
+
+    /// Takes the flawed path on purpose, by abandoning a blocked write of early data, and sees
+    /// whether the handshake still agrees with a server that has the PSK and no certificate.
+    fn keeps_its_psk(&self, primed: bool) -> Result<bool, ErrorStack> {
+        let client = self.new_ssl(&self.throwaway, None)?;
+        let mut server = ffi::new_ssl(&self.throwaway)?;
+        server.set_accept_state();
+        let secret = SharedSecret::derive("self-test", &[]);
+        // Longer than OpenSSL's own write buffer, so that the hello itself blocks.
+        let psk = Psk::new(&client, vec![1; 8192], &secret, None)?;
+        if primed {
+            self.prime(&psk)?;
+        }
+        ffi::set_psk(&client, psk.clone());
+        ffi::set_psk(&server, psk);
+
+        let (mut client, mut server) = (Engine::new(client)?, Engine::new(server)?);
+        client.buffers().stalled = true;
+        let blocked = client.write_early(b"x").is_err();
+        client.buffers().stalled = false;
+
+        let _ = client.handshake();
+        server.buffers().incoming = std::mem::take(&mut client.buffers().outgoing);
+        let _ = server.handshake();
+        client.buffers().incoming = std::mem::take(&mut server.buffers().outgoing);
+        let finished = matches!(client.handshake(), Ok(Progress::Done(())));
+        Ok(blocked && finished && client.ssl().session_reused())
+    }
+}
+
+/// What the server said about this connection's flight. Trust it only after the handshake.
+pub(crate) fn answer(ssl: &SslRef) -> Option<Verdict> {
+    ssl.ex_data(*ANSWER)?.get().copied()
+}
+
+/// A PSK as the DER session that stock OpenSSL programs load.
+pub(crate) fn session_der(
+    secret: &SharedSecret,
+    alpn: Option<&str>,
+) -> Result<Vec<u8>, ErrorStack> {
+    let ssl = Ssl::new(&super::context("X25519")?.build())?;
+    Psk::new(&ssl, Vec::new(), secret, alpn)?.session_der()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If the second half fails, OpenSSL has been fixed and priming can go.
+    #[test]
+    fn priming_is_what_makes_the_self_test_pass() {
+        let context = Context::untested("localhost", None).unwrap();
+        assert!(context.keeps_its_psk(true).unwrap());
+        assert!(!context.keeps_its_psk(false).unwrap());
+    }
+}

@@ -1,0 +1,225 @@
+//! The parts of OpenSSL that the `openssl` crate does not wrap. All of the crate's `unsafe` is here.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use foreign_types::{ForeignType, ForeignTypeRef};
+use keyfade_core::SharedSecret;
+use keyfade_flight::endpoint::MAX_EARLY_DATA;
+use openssl::error::ErrorStack;
+use openssl::ex_data::Index;
+use openssl::ssl::{Ssl, SslContextBuilder, SslRef, SslSession};
+use openssl_sys::{EVP_MD, SSL, SSL_CIPHER, SSL_CTX, SSL_SESSION, TLS1_3_VERSION};
+
+type UseSession = unsafe extern "C" fn(
+    *mut SSL,
+    *const EVP_MD,
+    *mut *const u8,
+    *mut usize,
+    *mut *mut SSL_SESSION,
+) -> c_int;
+type FindSession = unsafe extern "C" fn(*mut SSL, *const u8, usize, *mut *mut SSL_SESSION) -> c_int;
+
+unsafe extern "C" {
+    fn CRYPTO_set_mem_functions(
+        malloc: Option<unsafe extern "C" fn(usize, *const c_char, c_int) -> *mut c_void>,
+        realloc: unsafe extern "C" fn(*mut c_void, usize, *const c_char, c_int) -> *mut c_void,
+        free: unsafe extern "C" fn(*mut c_void, *const c_char, c_int),
+    ) -> c_int;
+    fn SSL_CIPHER_find(ssl: *mut SSL, id: *const u8) -> *const SSL_CIPHER;
+    fn SSL_CTX_set_psk_find_session_callback(context: *mut SSL_CTX, callback: FindSession);
+    fn SSL_CTX_set_psk_use_session_callback(context: *mut SSL_CTX, callback: UseSession);
+    fn SSL_CTX_set_recv_max_early_data(context: *mut SSL_CTX, limit: u32) -> c_int;
+    fn SSL_SESSION_new() -> *mut SSL_SESSION;
+    fn SSL_SESSION_set1_alpn_selected(s: *mut SSL_SESSION, alpn: *const u8, len: usize) -> c_int;
+    fn SSL_SESSION_set1_master_key(s: *mut SSL_SESSION, key: *const u8, len: usize) -> c_int;
+    fn SSL_SESSION_set_cipher(s: *mut SSL_SESSION, cipher: *const SSL_CIPHER) -> c_int;
+    fn SSL_SESSION_set_protocol_version(s: *mut SSL_SESSION, version: c_int) -> c_int;
+    fn SSL_get_early_data_status(ssl: *const SSL) -> c_int;
+}
+
+const EARLY_DATA_ACCEPTED: c_int = 2;
+
+/// Makes OpenSSL wipe all memory that it frees, and returns whether that is in effect.
+///
+/// OpenSSL frees some connection secrets unwiped, and lets this be changed only before its first
+/// allocation. Clients and servers call this themselves, and log a warning if it was too late.
+pub fn wipe_openssl_memory() -> bool {
+    static INSTALLED: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: the functions keep the contracts of `realloc` and `free`, for blocks from the
+        // C library's `malloc`, which OpenSSL goes on using.
+        let installed = unsafe { CRYPTO_set_mem_functions(None, wiping_realloc, wiping_free) } == 1;
+        if !installed {
+            tracing::warn!(
+                "OpenSSL was already in use, so it will leave connection secrets in freed memory; \
+                 call keyfade_net::wipe_openssl_memory() first"
+            );
+        }
+        installed
+    });
+    *INSTALLED
+}
+
+unsafe extern "C" fn wiping_free(block: *mut c_void, _: *const c_char, _: c_int) {
+    if !block.is_null() {
+        // SAFETY: the block is live and came from `malloc`.
+        unsafe {
+            libc::explicit_bzero(block, libc::malloc_usable_size(block));
+            libc::free(block);
+        }
+    }
+}
+
+unsafe extern "C" fn wiping_realloc(
+    block: *mut c_void,
+    len: usize,
+    file: *const c_char,
+    line: c_int,
+) -> *mut c_void {
+    // SAFETY: the block is null, or live and from `malloc`; the copy fits both blocks.
+    unsafe {
+        let moved = if len == 0 { null_mut() } else { libc::malloc(len) };
+        if moved.is_null() && len != 0 {
+            return null_mut();
+        }
+        if !block.is_null() && len != 0 {
+            libc::memcpy(moved, block, len.min(libc::malloc_usable_size(block)));
+        }
+        wiping_free(block, file, line);
+        moved
+    }
+}
+
+/// An external PSK that allows early data.
+pub(crate) struct Psk {
+    identity: Vec<u8>,
+    session: SslSession,
+}
+
+impl Psk {
+    /// `ssl` is any connection of ours; OpenSSL needs one to look up the cipher suite.
+    pub(crate) fn new(
+        ssl: &SslRef,
+        identity: Vec<u8>,
+        secret: &SharedSecret,
+        alpn: Option<&str>,
+    ) -> Result<Arc<Self>, ErrorStack> {
+        let (key, alpn) = (secret.as_bytes(), alpn.unwrap_or_default());
+        // SAFETY: the session is checked and then owned by `session`. The setters copy their
+        // input, and each pointer comes with its length.
+        unsafe {
+            let raw = SSL_SESSION_new();
+            check(!raw.is_null())?;
+            let session = SslSession::from_ptr(raw);
+            let cipher = SSL_CIPHER_find(ssl.as_ptr(), super::CIPHER_SUITE_ID.as_ptr());
+            check(
+                !cipher.is_null()
+                    && SSL_SESSION_set_cipher(raw, cipher) == 1
+                    && SSL_SESSION_set1_master_key(raw, key.as_ptr(), key.len()) == 1
+                    && SSL_SESSION_set_protocol_version(raw, TLS1_3_VERSION) == 1
+                    && openssl_sys::SSL_SESSION_set_max_early_data(raw, MAX_EARLY_DATA) == 1
+                    && SSL_SESSION_set1_alpn_selected(raw, alpn.as_ptr(), alpn.len()) == 1,
+            )?;
+            Ok(Arc::new(Self { identity, session }))
+        }
+    }
+
+    pub(crate) fn session_der(&self) -> Result<Vec<u8>, ErrorStack> {
+        self.session.to_der()
+    }
+
+    /// A new reference to the session, for OpenSSL to own.
+    fn share_session(&self) -> *mut SSL_SESSION {
+        std::mem::ManuallyDrop::new(self.session.clone()).as_ptr()
+    }
+}
+
+/// Lets the context's connections use the PSK that [`set_psk`] gives them.
+pub(super) fn enable_psk(builder: &mut SslContextBuilder) -> Result<(), ErrorStack> {
+    // SAFETY: the context is live, and the callbacks have the declared signatures.
+    unsafe {
+        SSL_CTX_set_psk_use_session_callback(builder.as_ptr(), use_session);
+        SSL_CTX_set_psk_find_session_callback(builder.as_ptr(), find_session);
+        // Rejected data counts with its record overhead, and passing this limit kills the fallback.
+        check(SSL_CTX_set_recv_max_early_data(builder.as_ptr(), 2 * MAX_EARLY_DATA) == 1)
+    }
+}
+
+/// Makes a connection that has room for a PSK.
+pub(super) fn new_ssl(context: &openssl::ssl::SslContextRef) -> Result<Ssl, ErrorStack> {
+    let mut ssl = Ssl::new(context)?;
+    ssl.set_ex_data(*PSK, OnceLock::new());
+    Ok(ssl)
+}
+
+/// The PSK that a client offers, or that a server accepts. Only the first call counts.
+pub(super) fn set_psk(ssl: &SslRef, psk: Arc<Psk>) {
+    if let Some(slot) = ssl.ex_data(*PSK) {
+        slot.get_or_init(|| psk);
+    }
+}
+
+pub(crate) fn early_data_accepted(ssl: &SslRef) -> bool {
+    // SAFETY: the connection is live.
+    unsafe { SSL_get_early_data_status(ssl.as_ptr()) == EARLY_DATA_ACCEPTED }
+}
+
+/// The body of a ClientHello extension, which exists only during the client-hello callback.
+pub(super) fn hello_extension(ssl: &SslRef, kind: u16) -> Option<&[u8]> {
+    let (mut body, mut len) = (null(), 0);
+    // SAFETY: on success OpenSSL points into the hello, which it keeps until the callback returns;
+    // `ssl` is borrowed for no longer than that. Outside the callback the call fails.
+    unsafe {
+        let found =
+            openssl_sys::SSL_client_hello_get0_ext(ssl.as_ptr(), kind.into(), &mut body, &mut len);
+        (found == 1).then(|| if len == 0 { &[][..] } else { std::slice::from_raw_parts(body, len) })
+    }
+}
+
+static PSK: LazyLock<Index<Ssl, OnceLock<Arc<Psk>>>> = LazyLock::new(new_index);
+
+/// Reserves a place for a `T` in every connection.
+pub(super) fn new_index<T: Send + Sync + 'static>() -> Index<Ssl, T> {
+    Ssl::new_ex_index().expect("OpenSSL fails here only when out of memory")
+}
+
+unsafe extern "C" fn use_session(
+    ssl: *mut SSL,
+    _: *const EVP_MD,
+    identity: *mut *const u8,
+    identity_len: *mut usize,
+    session: *mut *mut SSL_SESSION,
+) -> c_int {
+    // SAFETY: OpenSSL passes a live connection and writable outputs. The identity lives as long
+    // as the connection.
+    unsafe {
+        *session = null_mut();
+        if let Some(psk) = SslRef::from_ptr(ssl).ex_data(*PSK).and_then(OnceLock::get) {
+            (*identity, *identity_len) = (psk.identity.as_ptr(), psk.identity.len());
+            *session = psk.share_session();
+        }
+    }
+    1
+}
+
+unsafe extern "C" fn find_session(
+    ssl: *mut SSL,
+    identity: *const u8,
+    identity_len: usize,
+    session: *mut *mut SSL_SESSION,
+) -> c_int {
+    // SAFETY: OpenSSL passes a live connection, a non-empty identity and a writable output.
+    unsafe {
+        let identity = std::slice::from_raw_parts(identity, identity_len);
+        let psk = SslRef::from_ptr(ssl).ex_data(*PSK).and_then(OnceLock::get);
+        // No session means a certificate handshake.
+        *session =
+            psk.filter(|psk| psk.identity == identity).map_or(null_mut(), |p| p.share_session());
+    }
+    1
+}
+
+fn check(succeeded: bool) -> Result<(), ErrorStack> {
+    if succeeded { Ok(()) } else { Err(ErrorStack::get()) }
+}

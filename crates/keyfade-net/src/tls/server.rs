@@ -1,0 +1,171 @@
+//! The server's OpenSSL set-up: finding a flight in a ClientHello, and answering it.
+
+use std::sync::{LazyLock, OnceLock};
+
+use data_encoding::BASE64URL_NOPAD;
+use keyfade_core::encoding::{Kind, Reader};
+use keyfade_core::{DecodeError, SharedSecret, with_wiped_stack};
+use keyfade_flight::verdict::Verdict;
+use keyfade_flight::{EarlyData, Reason, answer, refresh};
+use openssl::error::ErrorStack;
+use openssl::ex_data::Index;
+use openssl::pkey::{PKeyRef, Private};
+use openssl::ssl::{AlpnError, ClientHelloResponse, Ssl, SslContext, SslRef};
+use openssl::x509::X509;
+
+use super::ffi::{self, Psk};
+use super::{CLEARANCE_CONTEXT, Engine};
+
+const SERVER_NAME: u16 = 0;
+const ALPN: u16 = 16;
+const PRE_SHARED_KEY: u16 = 41;
+const EARLY_DATA: u16 = 42;
+
+static STATE: LazyLock<Index<Ssl, State>> = LazyLock::new(ffi::new_index);
+
+/// Set once each: a second hello, after HelloRetryRequest, belongs to the first one's flight.
+#[derive(Default)]
+struct State {
+    offer: OnceLock<Option<Offer>>,
+    verdict: OnceLock<Verdict>,
+}
+
+/// The flight in a ClientHello.
+pub(crate) struct Offer {
+    identity: Vec<u8>,
+    pub(crate) ciphertext: Vec<u8>,
+    pub(crate) server_name: Option<String>,
+    pub(crate) asks_for_clearance: bool,
+    has_early_data: bool,
+}
+
+pub(crate) struct Context {
+    context: SslContext,
+    alpn: Option<String>,
+}
+
+impl Context {
+    /// `chain` starts with the server's own certificate.
+    pub(crate) fn new(
+        chain: &[X509],
+        key: &PKeyRef<Private>,
+        alpn: Option<String>,
+    ) -> Result<Self, ErrorStack> {
+        let mut builder = super::context("X25519MLKEM768:X25519:P-256")?;
+        builder.set_certificate(&chain[0])?;
+        for issuer in &chain[1..] {
+            builder.add_extra_chain_cert(issuer.clone())?;
+        }
+        builder.set_private_key(key)?;
+
+        builder.set_client_hello_callback(|ssl, _| {
+            let state = state(ssl);
+            let has_flight = state.offer.get_or_init(|| read_offer(ssl)).is_some();
+            Ok(match has_flight && state.verdict.get().is_none() {
+                true => ClientHelloResponse::RETRY,
+                false => ClientHelloResponse::SUCCESS,
+            })
+        });
+        let service = alpn.clone();
+        builder.set_alpn_select_callback(move |ssl, offered| {
+            // A refresh is served only under a certificate.
+            let refresh = find_protocol(offered, refresh::ALPN).filter(|_| offer(ssl).is_none());
+            match &service {
+                Some(service) => {
+                    refresh.or(find_protocol(offered, service)).ok_or(AlpnError::ALERT_FATAL)
+                }
+                None => refresh.ok_or(AlpnError::NOACK),
+            }
+        });
+        builder.add_custom_ext(
+            answer::EXTENSION,
+            CLEARANCE_CONTEXT,
+            |ssl, _, _| Ok(final_verdict(ssl).map(answer::encode)),
+            |_, _, _, _| Ok(()),
+        )?;
+        Ok(Self { context: builder.build(), alpn })
+    }
+
+    pub(crate) fn start(&self) -> Result<Engine, ErrorStack> {
+        let mut ssl = ffi::new_ssl(&self.context)?;
+        ssl.set_accept_state();
+        ssl.set_ex_data(*STATE, State::default());
+        Engine::new(ssl)
+    }
+
+    /// Lets the handshake go on. An accepted flight comes with its secret.
+    pub(crate) fn settle(
+        &self,
+        ssl: &SslRef,
+        verdict: Verdict,
+        secret: Option<SharedSecret>,
+    ) -> Result<(), ErrorStack> {
+        if let (Some(offer), Some(secret)) = (offer(ssl), secret) {
+            let psk = || Psk::new(ssl, offer.identity.clone(), &secret, self.alpn.as_deref());
+            ffi::set_psk(ssl, with_wiped_stack(psk)?);
+        }
+        state(ssl).verdict.get_or_init(|| verdict);
+        Ok(())
+    }
+}
+
+pub(crate) fn offer(ssl: &SslRef) -> Option<&Offer> {
+    state(ssl).offer.get()?.as_ref()
+}
+
+/// What became of the early data, once the server's first flight is written.
+pub(crate) fn outcome(ssl: &SslRef) -> EarlyData {
+    match final_verdict(ssl).filter(|_| offer(ssl).is_some_and(|offer| offer.has_early_data)) {
+        Some(Verdict::Accept) => EarlyData::Accepted,
+        Some(Verdict::Clear(reason) | Verdict::Withhold(reason)) => EarlyData::Rejected(reason),
+        None => EarlyData::NotSent(Reason::NotOffered),
+    }
+}
+
+fn final_verdict(ssl: &SslRef) -> Option<Verdict> {
+    Some(match *state(ssl).verdict.get()? {
+        // This connection took the tag but dropped the data, so it alone can give clearance.
+        Verdict::Accept if !ffi::early_data_accepted(ssl) => Verdict::Clear(Reason::Negotiation),
+        verdict => verdict,
+    })
+}
+
+fn state(ssl: &SslRef) -> &State {
+    ssl.ex_data(*STATE).expect("`start` gives every connection its state")
+}
+
+/// Only the first identity counts, since only it can carry early data. Any other kind of identity,
+/// such as another server's session ticket, leaves an ordinary handshake.
+fn read_offer(ssl: &SslRef) -> Option<Offer> {
+    let list = |kind| vector(&mut Reader::new(ffi::hello_extension(ssl, kind)?)).ok();
+    if list(ALPN).is_some_and(|offered| find_protocol(offered, refresh::ALPN).is_some()) {
+        return None;
+    }
+    let identity = vector(&mut Reader::new(list(PRE_SHARED_KEY)?)).ok()?.to_vec();
+    // Stock programs take an identity only as text.
+    let ciphertext = [Some(identity.clone()), BASE64URL_NOPAD.decode(&identity).ok()]
+        .into_iter()
+        .flatten()
+        .find(|bytes| Kind::TbBfeCiphertext.labels(bytes))?;
+    let server_name =
+        list(SERVER_NAME).and_then(|names| vector(&mut Reader::new(names.get(1..)?)).ok());
+    Some(Offer {
+        identity,
+        ciphertext,
+        server_name: server_name.map(|name| String::from_utf8_lossy(name).into()),
+        asks_for_clearance: ffi::hello_extension(ssl, answer::EXTENSION) == Some(&answer::REQUEST),
+        has_early_data: ffi::hello_extension(ssl, EARLY_DATA).is_some(),
+    })
+}
+
+/// A TLS vector with a two-byte length.
+fn vector<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], DecodeError> {
+    let len = reader.u16()?;
+    reader.take(len.into())
+}
+
+fn find_protocol<'a>(offered: &'a [u8], wanted: &str) -> Option<&'a [u8]> {
+    let mut list = Reader::new(offered);
+    std::iter::from_fn(|| list.u8().and_then(|len| list.take(len.into())).ok())
+        .find(|protocol| *protocol == wanted.as_bytes())
+}

@@ -1,0 +1,88 @@
+//! TCP through keyfade: a terminator in front of a service, and its two kinds of client.
+//!
+//! Every byte arrives once and in order. Closing one direction closes that direction at the far
+//! end, and a connection that breaks anywhere is reset at both ends.
+
+mod sockets;
+mod splice;
+mod terminator;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use keyfade_flight::EarlyData;
+use keyfade_flight::endpoint::MAX_EARLY_DATA;
+pub(crate) use sockets::{host_of, open_socket};
+pub use terminator::Terminator;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout_at};
+use zeroize::Zeroizing;
+
+use self::sockets::{ResetUnlessFinished, accept_forever};
+use self::splice::splice;
+use crate::{Client, Error, ErrorKind};
+
+/// How long a first flight waits for its data, counting the time that TCP takes to connect. It is
+/// the most that a protocol whose server speaks first is delayed.
+const WAIT_FOR_DATA: Duration = Duration::from_millis(50);
+/// Long enough to see data that is already waiting, on a reader that needs another thread.
+const LAST_LOOK: Duration = Duration::from_millis(5);
+
+/// Carries every connection to `listener` to the client's server, for as long as it is polled.
+pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
+    let starting = client.clone();
+    tokio::spawn(async move {
+        match starting.refresh().await {
+            Ok(key) => drop(tokio::task::spawn_blocking(move || key.kem().precompute())),
+            Err(error) => tracing::warn!("cannot refresh the server's key: {error}"),
+        }
+    });
+    accept_forever(listener, move |mut socket, peer| {
+        let client = client.clone();
+        async move {
+            let guard = ResetUnlessFinished::new(&socket);
+            let (input, output) = socket.split();
+            match join(&client, input, output, |outcome| tracing::debug!("{peer}: {outcome}")).await
+            {
+                Ok(()) => guard.finish(&socket),
+                Err(error) => tracing::warn!("{peer}: {error}"),
+            }
+        }
+    })
+    .await
+}
+
+/// Joins `input` and `output` to one new connection, until both directions have closed.
+///
+/// What `input` has ready travels in the first flight, and `connected` hears what became of it.
+/// A connection that breaks after any of `input` has left fails with
+/// [`DeliveryUnknown`](ErrorKind::DeliveryUnknown).
+pub async fn join(
+    client: &Client,
+    mut input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+    connected: impl FnOnce(EarlyData),
+) -> Result<(), Error> {
+    let patience = Instant::now() + WAIT_FOR_DATA;
+    let dialed = client.dial().await?;
+    let mut first = Zeroizing::new(vec![0; MAX_EARLY_DATA as usize]);
+    let waiting =
+        timeout_at(patience.max(Instant::now() + LAST_LOOK), input.read(&mut first)).await;
+    let waiting = waiting.ok().transpose().map_err(|cause| {
+        Error::new(ErrorKind::Local, format_args!("cannot read the input: {cause}"))
+    })?;
+    let first_len = waiting.unwrap_or(0);
+    let stream = dialed.send(&first[..first_len]).await?;
+    drop(first);
+    connected(stream.early_data());
+
+    // A terminal reports its end only once.
+    let limit = if waiting == Some(0) { 0 } else { u64::MAX };
+    let mut input = input.take(limit);
+    let spliced = splice((&mut input, output), tokio::io::split(stream)).await;
+    spliced.map_err(|cause| {
+        let error = Error::new(ErrorKind::Network, format_args!("the connection broke: {cause}"));
+        if first_len > 0 || input.limit() < limit { error.in_doubt() } else { error }
+    })
+}

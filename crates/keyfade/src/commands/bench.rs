@@ -1,0 +1,75 @@
+use keyfade_lab::bench::{self, FLOOR, Measurement};
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+use crate::report::print_line;
+use crate::{process, units};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Run only the benchmarks whose names start with this
+    filter: Option<String>,
+    /// Include those that take minutes or gigabytes; naming one in full runs it too
+    #[arg(long)]
+    full: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let filter = arguments.filter.unwrap_or_default();
+    let mut benchmarks = bench::all();
+    let chosen = |benchmark: &bench::Benchmark| {
+        benchmark.name == filter
+            || (benchmark.name.starts_with(&filter) && (arguments.full || !benchmark.heavy))
+    };
+    if !benchmarks.iter().any(chosen) {
+        let message = format!("{filter:?} selects no benchmark; the names are {benchmarks:?}");
+        return Err(Failure::usage(message));
+    }
+    benchmarks.retain(|benchmark| benchmark.name == FLOOR || chosen(benchmark));
+    if cfg!(debug_assertions) {
+        tracing::warn!("this is a debug build; measure with --release");
+    }
+
+    process::set_limits();
+    if !arguments.json {
+        print_line(table_row(["name", "CPU", "pairings", "wall", "size"].map(String::from)))?;
+    }
+    let mut floor = None;
+    for benchmark in benchmarks {
+        let name = &benchmark.name;
+        let measured = process::with_spinner(name, || process::without_logging(|| benchmark.run()))
+            .map_err(|error| Failure::other(format_args!("{name} failed: {error}")))?;
+        let pairings = measured.cpu.div_duration_f64(*floor.get_or_insert(measured.cpu));
+        if arguments.json {
+            print_line(json_row(name, measured, pairings))?;
+        } else {
+            print_line(table_row([
+                name.clone(),
+                units::duration(measured.cpu),
+                format!("{pairings:.3}"),
+                measured.wall.map(units::duration).unwrap_or_default(),
+                measured.bytes.map(units::bytes).unwrap_or_default(),
+            ]))?;
+        }
+    }
+    Ok(())
+}
+
+fn table_row([name, cpu, pairings, wall, size]: [String; 5]) -> String {
+    format!("{name:<30}{cpu:>13}{pairings:>13}{wall:>13}{size:>13}").trim_end().into()
+}
+
+fn json_row(name: &str, measured: Measurement, pairings: f64) -> Value {
+    let mut row = json!({"name": name, "cpu_us": units::micros(measured.cpu)});
+    if let Some(bytes) = measured.bytes {
+        row["bytes"] = bytes.into();
+    }
+    if let Some(wall) = measured.wall {
+        row["wall_us"] = units::micros(wall).into();
+    }
+    row["pairings"] = ((pairings * 1000.0).round() / 1000.0).into();
+    row
+}

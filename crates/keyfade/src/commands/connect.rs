@@ -1,0 +1,120 @@
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use keyfade_net::{Client, tunnel};
+use tokio::io::{AsyncWrite, Stdout};
+use tokio::sync::Notify;
+
+use super::read_server_key;
+use crate::failure::Failure;
+use crate::process;
+
+/// The longest that a finished command waits for a key refresh.
+const SETTLE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The server, as HOST:PORT
+    #[arg(value_name = "ADDR")]
+    address: String,
+    /// The server's server.pub; without it, the key is fetched on first contact
+    #[arg(long, value_name = "FILE")]
+    server_key: Option<PathBuf>,
+    /// Trust only these PEM certificate authorities [default: the key's pins, else the system's]
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// The name to ask for and verify [default: the key's, else ADDR's host]
+    #[arg(long, value_name = "NAME")]
+    server_name: Option<String>,
+    /// Where to keep fetched keys [default: $XDG_CACHE_HOME/keyfade, else ~/.cache/keyfade]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Carry every connection to this local HOST:PORT, in place of standard input and output
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Send data again even if it may have been delivered already
+    #[arg(long)]
+    idempotent: bool,
+    /// Send nothing until the handshake is over
+    #[arg(long)]
+    no_early_data: bool,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    process::set_limits();
+    let mut builder = Client::builder(arguments.address)
+        .idempotent(arguments.idempotent)
+        .early_data(!arguments.no_early_data);
+    if let Some(path) = arguments.server_key {
+        builder = builder.server_key(read_server_key(&path)?);
+    }
+    if let Some(path) = arguments.ca {
+        builder = builder.ca_file(path);
+    }
+    if let Some(name) = arguments.server_name {
+        builder = builder.server_name(name);
+    }
+    if let Some(directory) = arguments.cache.or_else(default_cache) {
+        builder = builder.cache_directory(directory);
+    }
+    let client = builder.build()?;
+
+    process::block_on(async {
+        let Some(address) = arguments.listen else { return join_standard_streams(client).await };
+        let listener = process::listen(&address).await?;
+        process::serve_until_stopped(listener, |listener| tunnel::forward(client, listener)).await
+    })
+}
+
+async fn join_standard_streams(client: Client) -> Result<(), Failure> {
+    let closed = Notify::new();
+    let output = ClosingStdout { stdout: tokio::io::stdout(), closed: &closed };
+    let report = |outcome| tracing::info!("{outcome}");
+    let result = tokio::select! {
+        result = tunnel::join(&client, tokio::io::stdin(), output, report) => result,
+        // A person should not have to type an end of file at a server that has hung up.
+        () = closed.notified(), if io::stdin().is_terminal() => Ok(()),
+    };
+    let _ = tokio::time::timeout(SETTLE, client.settle()).await;
+    Ok(result?)
+}
+
+fn default_cache() -> Option<PathBuf> {
+    let named =
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("keyfade"))
+}
+
+/// Standard output that really closes on shutdown, so that its reader sees the server's close
+/// while our input is still open.
+struct ClosingStdout<'a> {
+    stdout: Stdout,
+    closed: &'a Notify,
+}
+
+impl AsyncWrite for ClosingStdout<'_> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stdout).poll_write(cx, data)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stdout).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.as_mut().poll_flush(cx))?;
+        // A socket may be standard input too, so closing this descriptor would not be enough.
+        let _ = rustix::net::shutdown(io::stdout().as_fd(), rustix::net::Shutdown::Write);
+        rustix::stdio::dup2_stdout(std::fs::File::create("/dev/null")?)?;
+        self.closed.notify_one();
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,74 @@
+use std::path::PathBuf;
+
+use keyfade_net::Server;
+use keyfade_net::tunnel::Terminator;
+
+use super::Load;
+use crate::failure::Failure;
+use crate::process;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Where to accept TLS, as HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    listen: String,
+    /// The TCP service to pass connections to, as HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    to: String,
+    /// Where to keep the keys and server.pub; never share it between servers
+    #[arg(long, value_name = "DIR", default_value = "keyfade-state")]
+    state: PathBuf,
+    /// A PEM certificate chain, in place of a self-signed certificate
+    #[arg(long, value_name = "FILE", requires = "cert_key")]
+    cert: Option<PathBuf>,
+    /// The certificate's PEM key; alone, such as the spare key, it is self-signed
+    #[arg(long, value_name = "FILE")]
+    cert_key: Option<PathBuf>,
+    /// The name to publish in server.pub and to put in a self-signed certificate
+    #[arg(long, value_name = "NAME")]
+    server_name: Option<String>,
+    /// The application protocol to negotiate, such as http/1.1
+    #[arg(long, value_name = "NAME")]
+    alpn: Option<String>,
+    /// Tell the service each client's address, in PROXY protocol version 1
+    #[arg(long)]
+    proxy_protocol: bool,
+    /// Believe the clock at this start, however many epochs that erases
+    #[arg(long)]
+    trust_clock: bool,
+    #[command(flatten)]
+    load: Load,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { load, state, .. } = &arguments;
+    let terminator = Terminator::new(&arguments.to)?.proxy_protocol(arguments.proxy_protocol);
+    let mut builder = Server::builder(state)
+        .rate(load.rate)
+        .epoch(load.epoch)
+        .failure_rate(load.failure_rate)
+        .hashes(load.hashes)
+        .clearance_window(load.clearance_window)
+        .trust_clock(arguments.trust_clock);
+    if let Some(path) = &arguments.cert {
+        builder = builder.certificate(path);
+    }
+    if let Some(path) = &arguments.cert_key {
+        builder = builder.certificate_key(path);
+    }
+    if let Some(name) = &arguments.server_name {
+        builder = builder.server_name(name);
+    }
+    if let Some(protocol) = &arguments.alpn {
+        builder = builder.alpn(protocol);
+    }
+
+    process::set_limits();
+    process::block_on(async {
+        // Binding comes first, so that a wrong address touches no key.
+        let listener = process::listen(&arguments.listen).await?;
+        let server = process::with_spinner("preparing the key", || builder.start())?;
+        tracing::info!("clients need {:?}", state.join("server.pub"));
+        process::serve_until_stopped(listener, |listener| terminator.run(server, listener)).await
+    })
+}

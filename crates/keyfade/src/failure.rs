@@ -1,0 +1,74 @@
+//! Errors as the user meets them: one line, and an exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use keyfade_net::ErrorKind;
+
+pub(crate) const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  anything else: disk, network, configuration
+  2  wrong usage
+  5  damaged, forged, or past a stated limit
+  6  the data may or may not have been delivered";
+
+#[derive(Clone, Copy, Debug)]
+enum Code {
+    Other = 1,
+    Usage = 2,
+    Damaged = 5,
+    DeliveryUnknown = 6,
+}
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    code: Code,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn other(message: impl Display) -> Self {
+        Self::new(Code::Other, message)
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::new(Code::Usage, message)
+    }
+
+    pub(crate) fn damaged(message: impl Display) -> Self {
+        Self::new(Code::Damaged, message)
+    }
+
+    pub(crate) fn output(cause: io::Error) -> Self {
+        Self::other(format_args!("cannot write to standard output: {cause}"))
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        let _ = writeln!(io::stderr(), "keyfade: error: {}", self.message);
+        ExitCode::from(self.code as u8)
+    }
+
+    fn new(code: Code, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+}
+
+impl From<keyfade_net::Error> for Failure {
+    fn from(error: keyfade_net::Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::Parameter => Code::Usage,
+            ErrorKind::Damaged => Code::Damaged,
+            ErrorKind::DeliveryUnknown => Code::DeliveryUnknown,
+            _ => Code::Other,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<keyfade_store::Error> for Failure {
+    fn from(error: keyfade_store::Error) -> Self {
+        Self::new(if error.is_damage() { Code::Damaged } else { Code::Other }, error)
+    }
+}

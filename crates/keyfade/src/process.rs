@@ -1,0 +1,121 @@
+//! The process around a command: its log, limits, runtime, sockets and signals.
+
+use std::fmt;
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::failure::Failure;
+
+/// Room for a fleet that reconnects all at once.
+const BACKLOG: u32 = 4096;
+
+pub(crate) fn start_logging(verbose: bool, quiet: bool) {
+    let level = match (verbose, quiet) {
+        (true, _) => Level::DEBUG,
+        (_, true) => Level::WARN,
+        _ => Level::INFO,
+    };
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    log.log_internal_errors(false).event_format(OneVoice).init();
+}
+
+/// Keeps the advice of throwaway servers out of a measurement's output.
+pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
+    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), work)
+}
+
+/// Turns core dumps off, and takes all the descriptors and locked memory that we are allowed.
+pub(crate) fn set_limits() {
+    // A limit of 0 does not stop dumps that are piped to a crash reporter; 1 stops every kind.
+    let smallest = getrlimit(Resource::Core).maximum.map_or(1, |allowed| allowed.min(1));
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(smallest), maximum: Some(smallest) });
+    for resource in [Resource::Nofile, Resource::Memlock] {
+        let maximum = getrlimit(resource).maximum;
+        let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
+}
+
+pub(crate) fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|cause| Failure::other(format_args!("cannot start threads: {cause}")))?;
+    let result = runtime.block_on(work);
+    // A read of standard input cannot be cancelled, so do not wait for one.
+    runtime.shutdown_background();
+    result
+}
+
+pub(crate) async fn listen(address: &str) -> Result<TcpListener, Failure> {
+    let bind = async {
+        let found = tokio::net::lookup_host(address).await?.next();
+        let address = found.ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind.await.map_err(|cause: std::io::Error| match cause.kind() {
+        std::io::ErrorKind::InvalidInput => Failure::usage(format_args!(
+            "{address:?} is not an address; write HOST:PORT, as in 127.0.0.1:8443"
+        )),
+        _ => Failure::other(format_args!("cannot listen on {address:?}: {cause}")),
+    })
+}
+
+/// Announces the listener, and serves on it until SIGINT or SIGTERM.
+pub(crate) async fn serve_until_stopped<F: Future>(
+    listener: TcpListener,
+    serve: impl FnOnce(TcpListener) -> F,
+) -> Result<(), Failure> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::other)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(Failure::other)?;
+    tracing::info!("listening on {}", listener.local_addr().map_err(Failure::other)?);
+    tokio::select! {
+        _ = serve(listener) => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(())
+}
+
+/// Shows that `work` is running, on a terminal only.
+pub(crate) fn with_spinner<T>(message: &str, work: impl FnOnce() -> T) -> T {
+    let spinner = ProgressBar::new_spinner().with_message(message.to_owned());
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(250));
+    }
+    let result = work();
+    spinner.finish_and_clear();
+    result
+}
+
+/// Log lines look like error messages. Whatever collects a service's log adds the time.
+struct OneVoice;
+
+impl<S, N> FormatEvent<S, N> for OneVoice
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        writer.write_str(match *event.metadata().level() {
+            Level::ERROR => "keyfade: error: ",
+            Level::WARN => "keyfade: warning: ",
+            _ => "keyfade: ",
+        })?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}
