@@ -19,19 +19,23 @@ pub struct Refresh {
     pub time: Millis,
     /// For how long early data would be in vain.
     pub pause: Millis,
+    /// The server cannot promise early data after the pause, so ask again first.
+    pub ask_again: bool,
     pub key: ServerKey,
 }
 
 impl Refresh {
     pub fn to_bytes(&self) -> Vec<u8> {
         let (time, pause) = (self.time.to_be_bytes(), self.pause.to_be_bytes());
-        [&Kind::Refresh.header()[..], &time, &pause, &self.key.to_bytes()].concat()
+        [&Kind::Refresh.header()[..], &time, &pause, &[self.ask_again.into()], &self.key.to_bytes()]
+            .concat()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::open(Kind::Refresh, bytes)?;
         let (time, pause) = (read_time(&mut reader)?, read_time(&mut reader)?);
-        Ok(Self { time, pause, key: ServerKey::from_bytes(reader.rest())? })
+        let ask_again = reader.u8()? != 0;
+        Ok(Self { time, pause, ask_again, key: ServerKey::from_bytes(reader.rest())? })
     }
 }
 
@@ -42,7 +46,7 @@ pub struct KnownServer {
     /// When `last` arrived. Counting from its arrival leaves the client a little behind the
     /// server, which is the side where flights are cleared rather than left in doubt.
     received: Millis,
-    /// The end of the certificate that vouched for the key, on the server's clock.
+    /// The end of the certificate that vouched for the key.
     valid_until: Millis,
     stale: bool,
 }
@@ -50,7 +54,7 @@ pub struct KnownServer {
 impl KnownServer {
     /// A key that was handed over. Both clocks are taken to agree.
     pub fn provisioned(key: ServerKey) -> Self {
-        Self::refreshed(Refresh { time: 0, pause: 0, key }, 0, END_OF_TIME)
+        Self::refreshed(Refresh { time: 0, pause: 0, ask_again: false, key }, 0, END_OF_TIME)
     }
 
     pub fn refreshed(last: Refresh, wall: Millis, valid_until: Millis) -> Self {
@@ -64,10 +68,10 @@ impl KnownServer {
     /// The epoch for a flight sent now, or why to send none.
     pub fn epoch(&self, wall: Millis) -> Result<u64, Reason> {
         let epoch = self.key().schedule().pick(self.server_time(wall));
-        if self.stale || epoch >= self.key().kem().tree().epochs() {
-            Err(Reason::StaleKey)
-        } else if (self.received..self.received + self.last.pause).contains(&wall) {
+        if self.is_paused(wall) {
             Err(Reason::Paused)
+        } else if self.must_refresh() || epoch >= self.key().kem().tree().epochs() {
+            Err(Reason::StaleKey)
         } else {
             Ok(epoch)
         }
@@ -81,12 +85,14 @@ impl KnownServer {
     pub fn wants_refresh(&self, wall: Millis) -> bool {
         let end = self.key().schedule().start_of(self.key().kem().tree().epochs());
         let running_out = self.server_time(wall) + RENEWAL_MARGIN >= end;
-        self.stale || (running_out && wall.abs_diff(self.received) >= HOUR)
+        (self.must_refresh() && !self.is_paused(wall))
+            || (running_out && wall.abs_diff(self.received) >= HOUR)
     }
 
-    /// Whether the certificate that vouched for the key still lives.
+    /// Whether the certificate that vouched for the key still lives. The server's clock has no say
+    /// here, or the thief of a certificate could make it last.
     pub fn is_valid(&self, wall: Millis) -> bool {
-        self.server_time(wall) < self.valid_until
+        wall < self.valid_until
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -103,6 +109,14 @@ impl KnownServer {
         let (received, valid_until) = (read_time(&mut reader)?, read_time(&mut reader)?);
         let stale = reader.u8()? != 0;
         Ok(Self { last: Refresh::from_bytes(reader.rest())?, received, valid_until, stale })
+    }
+
+    fn is_paused(&self, wall: Millis) -> bool {
+        (self.received..self.received + self.last.pause).contains(&wall)
+    }
+
+    fn must_refresh(&self) -> bool {
+        self.stale || self.last.ask_again
     }
 
     fn server_time(&self, wall: Millis) -> Millis {

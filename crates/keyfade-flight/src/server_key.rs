@@ -20,6 +20,8 @@ pub struct ServerKey {
     schedule: Schedule,
     max_early_data: u32,
     endpoint: Endpoint,
+    /// Room for what later releases add and this one may ignore.
+    extensions: Vec<u8>,
 }
 
 impl ServerKey {
@@ -66,7 +68,7 @@ impl ServerKey {
 impl ServerKey {
     /// `endpoint` has passed its check.
     pub fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self {
-        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint }
+        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint, extensions: Vec::new() }
     }
 
     pub fn kem(&self) -> &PublicKey {
@@ -90,6 +92,7 @@ impl ServerKey {
         put_sized(&mut bytes, self.server_name().unwrap_or_default().as_bytes());
         bytes.push(self.pins().len() as u8);
         bytes.extend(self.pins().as_flattened());
+        put_sized(&mut bytes, &self.extensions);
         bytes
     }
 
@@ -108,9 +111,10 @@ impl ServerKey {
             server_name: text(reader.sized()?),
             pins: (0..reader.u8()?).map(|_| reader.array().copied()).collect::<Result<_, _>>()?,
         };
+        let extensions = reader.sized()?.to_vec();
         reader.finish()?;
         endpoint.check().map_err(DecodeError::Invalid)?;
-        Ok(Self { kem, schedule, max_early_data, endpoint })
+        Ok(Self { kem, schedule, max_early_data, endpoint, extensions })
     }
 }
 

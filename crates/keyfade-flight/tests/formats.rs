@@ -25,7 +25,10 @@ fn version_1_still_opens() {
     assert_eq!(key.to_string(), SERVER_PUB.trim_end());
 
     let refresh = Refresh::from_bytes(REFRESH).unwrap();
-    assert_eq!(refresh, Refresh { time: START + 100_000, pause: 5000, key: key.clone() });
+    assert_eq!(
+        refresh,
+        Refresh { time: START + 100_000, pause: 5000, ask_again: false, key: key.clone() }
+    );
     assert_eq!(refresh.to_bytes(), REFRESH);
 
     let known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
@@ -90,7 +93,7 @@ fn a_client_follows_the_server_s_clock_and_pause() {
     let mut known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
     assert_eq!(known.epoch(1_004_999), Err(Reason::Paused));
     assert_eq!(known.epoch(1_005_000), Ok(3));
-    assert!(known.is_valid(1000 * DAY) && !known.is_valid(1200 * DAY));
+    assert!(known.is_valid(1_899_999_999_999) && !known.is_valid(1_900_000_000_000));
     assert!(!known.wants_refresh(1_005_000));
 
     known.mark_stale();
@@ -105,4 +108,27 @@ fn a_client_refreshes_before_the_key_runs_out() {
     assert!(!known.wants_refresh(end - 31 * DAY));
     assert!(known.wants_refresh(end - 29 * DAY) && known.epoch(end - 29 * DAY).is_ok());
     assert_eq!(known.epoch(end + HOUR), Err(Reason::StaleKey));
+}
+
+#[test]
+fn an_open_ended_pause_ends_in_another_refresh() {
+    let refresh = Refresh { time: START, pause: 5000, ask_again: true, key: key() };
+    let known = KnownServer::refreshed(refresh, START, START + DAY);
+    let at = |wall| (known.epoch(wall), known.wants_refresh(wall));
+    assert_eq!(at(START + 4999), (Err(Reason::Paused), false));
+    assert_eq!(at(START + 5000), (Err(Reason::StaleKey), true));
+}
+
+#[test]
+fn a_server_cannot_outlive_its_certificate_by_lying_about_the_time() {
+    let refresh = Refresh { time: 0, pause: 0, ask_again: false, key: key() };
+    assert!(!KnownServer::refreshed(refresh, START, START + DAY).is_valid(START + DAY));
+}
+
+#[test]
+fn unknown_extensions_are_ignored() {
+    let label = "keyfade-server-";
+    let mut bytes = text::decode(label, SERVER_PUB.as_bytes()).unwrap();
+    bytes.splice(bytes.len() - 1.., [3, 7, 7, 7]);
+    assert_eq!(text::encode(label, &bytes).parse::<ServerKey>().unwrap().kem(), key().kem());
 }

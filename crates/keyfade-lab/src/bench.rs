@@ -11,7 +11,11 @@ use crate::Result;
 use crate::measure::median_cpu;
 
 /// The unit that every other time is compared with.
-pub const FLOOR: &str = "floor/pairing";
+const FLOOR: &str = "floor/pairing";
+
+/// Neighbours on a shared machine slow everything for seconds at a time, so each benchmark runs
+/// this often, spread over the whole run, and its best round counts.
+const ROUNDS: usize = 5;
 
 /// The cost of one operation.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,10 +34,6 @@ pub struct Benchmark {
 }
 
 impl Benchmark {
-    pub fn run(&self) -> Result<Measurement> {
-        (self.run)()
-    }
-
     fn new(name: impl Into<String>, run: impl Fn() -> Result<Measurement> + 'static) -> Self {
         Self { name: name.into(), heavy: false, run: Box::new(run) }
     }
@@ -63,8 +63,31 @@ pub fn all() -> Vec<Benchmark> {
     all
 }
 
+/// Measures the floor and then `benchmarks`. `progress` hears the steps done, and their number.
+pub fn run(
+    benchmarks: &[Benchmark],
+    mut progress: impl FnMut(usize, usize),
+) -> Result<Vec<(&str, Measurement)>> {
+    let others = || benchmarks.iter().filter(|benchmark| benchmark.name != FLOOR);
+    let steps: Vec<_> = (0..ROUNDS)
+        .flat_map(|round| others().enumerate().filter(move |(_, one)| round == 0 || !one.heavy))
+        .collect();
+    let mut best = vec![(FLOOR, floor()?)];
+    let mut keep = |row: usize, name, new: Measurement| match best.get_mut(row) {
+        None => best.push((name, new)),
+        Some((_, old)) if new.wall.unwrap_or(new.cpu) < old.wall.unwrap_or(old.cpu) => *old = new,
+        Some(_) => {}
+    };
+    for (step, &(index, Benchmark { name, run, .. })) in steps.iter().enumerate() {
+        progress(step, steps.len());
+        keep(index + 1, name, run().map_err(|error| format!("{name} failed: {error}"))?);
+        keep(0, FLOOR, floor()?);
+    }
+    Ok(best)
+}
+
 fn floor() -> Result<Measurement> {
     let (p, q) = (G1::generator().to_affine(), G2::generator().to_affine());
-    let cpu = median_cpu(1000, || Ok(bare_pairing(&p, &q)))?;
+    let cpu = median_cpu(150, || Ok(bare_pairing(&p, &q)))?;
     Ok(Measurement { cpu, ..Measurement::default() })
 }

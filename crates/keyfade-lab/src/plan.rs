@@ -31,7 +31,7 @@ pub fn connections(capacity: &Capacity, sizing: Sizing) -> Result<ConnectionsPla
     key.skip_to(sizing.tree.depth().into(), Entropy::from_os()?);
     let public = key.public_key();
 
-    let slot = tb_bfe::slot(capacity.hashes, 1, 3)?.cpu;
+    let slot = tb_bfe::slot(Capacity::DEFAULT.hashes, 1)?.cpu;
     let handshake = tls::accept(true, 30)?.cpu;
     let epoch_cost = slot.as_secs_f64() * f64::from(sizing.filter.slots());
     Ok(ConnectionsPlan {

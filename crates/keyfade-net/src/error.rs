@@ -25,7 +25,8 @@ pub enum ErrorKind {
     Untrusted,
     /// A key or a message is damaged, or past a stated limit.
     Damaged,
-    /// The data may or may not have reached the server's application. It was not sent twice.
+    /// The data may or may not have reached the server's application. It was not sent twice, but
+    /// the network can still deliver it until its epoch closes: a minute, with default settings.
     DeliveryUnknown,
 }
 
@@ -55,7 +56,8 @@ impl Error {
     /// The same failure, after data has left.
     pub(crate) fn in_doubt(self) -> Self {
         let message = format!(
-            "the data may or may not have been delivered ({self}); check before you send it again"
+            "the data may or may not have been delivered ({self}); a delayed flight can arrive \
+             until its epoch closes, so wait for that, then check before you send it again"
         );
         Self { kind: ErrorKind::DeliveryUnknown, message, ..self }
     }

@@ -80,7 +80,7 @@ impl Server {
         // OpenSSL does not compare names for an external PSK.
         let misdirected = offer.server_name.as_ref().is_some_and(|wanted| {
             let names = &self.0.names;
-            !names.is_empty() && !names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
+            !names.is_empty() && !names.iter().any(|name| covers(name, wanted))
         });
         let declining = misdirected.then_some(Reason::Negotiation);
         let (verdict, secret) = self.0.gate.admit(&offer.ciphertext, declining).await?;
@@ -121,5 +121,25 @@ impl Server {
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server").field("key", &self.key()).finish_non_exhaustive()
+    }
+}
+
+/// Whether a certificate's name stands for `wanted`. A leading `*` stands for one label.
+fn covers(name: &str, wanted: &str) -> bool {
+    match (name.strip_prefix("*."), wanted.split_once('.')) {
+        (Some(parent), Some((_, wanted_parent))) => parent.eq_ignore_ascii_case(wanted_parent),
+        _ => name.eq_ignore_ascii_case(wanted),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::covers;
+
+    #[test]
+    fn a_wildcard_covers_one_label() {
+        let wanted = ["API.example.test", "example.test", "a.b.example.test"];
+        assert_eq!(wanted.map(|name| covers("*.example.test", name)), [true, false, false]);
+        assert_eq!(wanted.map(|name| covers("api.example.test", name)), [true, false, false]);
     }
 }

@@ -15,8 +15,6 @@ use crate::taken_set::{Tag, TakenSet};
 
 pub type KeyDigest = [u8; 32];
 
-/// What clients are told to wait when the server cannot say how long it needs.
-const OPEN_ENDED_PAUSE: Millis = 60_000;
 /// The spent epochs of a key whose secret is gone.
 pub const RETIRED: u64 = u64::MAX;
 
@@ -48,14 +46,17 @@ pub struct Flight<'a> {
 pub type TakenSlot = (u32, Zeroizing<Vec<u8>>);
 
 impl MemoryStore {
-    /// `floor` and `trust_wall` are as for [`ScheduleClock::start`].
+    /// `floor` and `trust_wall` are as for [`ScheduleClock::start`]. Without a floor the schedule
+    /// starts at the wall clock, which is safe only if no earlier key will open another epoch.
     pub fn new(
         mut taken: TakenSet,
         reading: Reading,
-        floor: Millis,
+        floor: Option<Millis>,
         trust_wall: bool,
     ) -> Result<Self, Error> {
-        let clock = ScheduleClock::start(reading, floor, taken.clock_offset(), trust_wall);
+        let offset = floor.and(taken.clock_offset());
+        let clock =
+            ScheduleClock::start(reading, floor.unwrap_or(reading.wall), offset, trust_wall);
         taken.save(clock.offset())?;
         Ok(Self { clock, taken, keys: HashMap::new() })
     }
@@ -157,29 +158,35 @@ impl MemoryStore {
         closed
     }
 
-    /// For how long a client with the right time would send early data in vain.
-    pub fn pause(&mut self, key: &KeyDigest, reading: Reading) -> Millis {
+    /// For how long a client with the right time would send early data in vain. `None` if there
+    /// is no telling, because the clock has jumped or the key cannot be stored.
+    pub fn pause(&mut self, key: &KeyDigest, reading: Reading) -> Option<Millis> {
         let now = self.now(reading);
-        let (Some(record), None) = (self.keys.get(key), self.clock.jump()) else {
-            return OPEN_ENDED_PAUSE;
-        };
+        let record = self.keys.get(key)?;
+        if self.clock.jump().is_some() || record.spent < record.schedule.first_ahead(now) {
+            return None;
+        }
         let KeyRecord { schedule, spent, open } = record;
         let picked = schedule.pick(now);
         let usable = open.range(picked..).find(|(_, slots)| !slots.is_drained());
         let until_open = match usable.map(|(&epoch, _)| epoch) {
             Some(epoch) if epoch == picked => 0,
             epoch => {
-                let epoch = epoch.unwrap_or(schedule.first_ahead(now).max(*spent));
+                let epoch = epoch.unwrap_or(*spent);
                 (schedule.start_of(epoch) + schedule.timing.lag).saturating_sub(now)
             }
         };
-        until_open
-            .max(self.taken.complete_at(schedule.timing.retention).saturating_sub(reading.boot))
+        Some(
+            until_open.max(
+                self.taken.complete_at(schedule.timing.retention).saturating_sub(reading.boot),
+            ),
+        )
     }
 
     /// A slot's bytes as a thief would find them, if its epoch is open. For `keyfade try`.
     pub fn peek(&self, key: &KeyDigest, epoch: u64, number: u32) -> Option<Zeroizing<Vec<u8>>> {
-        Some(self.keys.get(key)?.open.get(&epoch)?.copy(number))
+        let slots = self.keys.get(key)?.open.get(&epoch)?;
+        (1..=slots.count()).contains(&number).then(|| slots.copy(number))
     }
 
     fn findings(

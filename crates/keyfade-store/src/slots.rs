@@ -34,6 +34,10 @@ impl SlotArray {
         &mut self.memory
     }
 
+    pub(crate) fn count(&self) -> u32 {
+        (self.memory.len() / self.slot_len) as u32
+    }
+
     pub(crate) fn copy(&self, number: u32) -> Zeroizing<Vec<u8>> {
         Zeroizing::new(self.memory[self.range(number)].to_vec())
     }

@@ -30,6 +30,7 @@ pub struct TakenSet {
     file: File,
     path: PathBuf,
     boot_id: BootId,
+    inode: u64,
     /// No flight taken after this is missing. `None` if none is missing at all.
     complete_since: Option<Millis>,
     clock_offset: Option<i64>,
@@ -62,6 +63,7 @@ impl TakenSet {
             file,
             path: path.to_owned(),
             boot_id: boot_id.unwrap_or_default(),
+            inode: status.ino(),
             complete_since: (!first_key).then_some(now),
             clock_offset: None,
             tags: HashSet::new(),
@@ -113,11 +115,9 @@ impl TakenSet {
     pub(crate) fn save(&mut self, clock_offset: i64) -> Result<(), Error> {
         if self.clock_offset != Some(clock_offset) {
             let since = self.complete_since.unwrap_or(Millis::MAX).to_be_bytes();
+            let (inode, offset) = (self.inode.to_be_bytes(), clock_offset.to_be_bytes());
             let header = Kind::TakenSet.header();
-            self.write(
-                0,
-                &[&header[..], &self.boot_id, &since, &clock_offset.to_be_bytes()].concat(),
-            )?;
+            self.write(0, &[&header[..], &self.boot_id, &inode, &since, &offset].concat())?;
             self.clock_offset = Some(clock_offset);
         }
         Ok(())
@@ -126,7 +126,8 @@ impl TakenSet {
     /// Loads the earlier run's records, or changes nothing.
     fn resume(&mut self, bytes: &[u8], changed_at: Millis) -> Result<(), DecodeError> {
         let mut header = Reader::open(Kind::TakenSet, bytes)?;
-        let (boot_id, since, offset) = (header.array()?, header.u64()?, header.u64()?);
+        let origin = (*header.array()?, header.u64()?);
+        let (since, offset) = (header.u64()?, header.u64()?);
         let mut last_write = (0, 0);
         let mut expiries = BTreeMap::new();
         for (position, record) in (0..).zip(bytes.chunks(RECORD_LEN)) {
@@ -137,9 +138,10 @@ impl TakenSet {
                 expiries.insert((body.u64()?, position), *body.array::<32>()?);
             }
         }
-        // A restored copy lacks the latest flights. No copying tool can keep a status time.
+        // A restored copy lacks the latest flights. One moved into place has another inode,
+        // and one written in place has a later status time.
         let (writes, stamp) = last_write;
-        if *boot_id != self.boot_id || changed_at > stamp.saturating_add(STAMP_SLACK) {
+        if origin != (self.boot_id, self.inode) || changed_at > stamp.saturating_add(STAMP_SLACK) {
             return Err(DecodeError::Invalid("origin"));
         }
         self.complete_since = (since != Millis::MAX).then_some(since);
@@ -191,9 +193,15 @@ mod tests {
         let cut = saved(60_000);
         File::options().write(true).open(&cut).unwrap().set_len(100).unwrap();
         let restored = saved(-1000);
-        for (path, boot) in
-            [(saved(60_000), Some([2; 16])), (saved(60_000), None), (restored, BOOT), (cut, BOOT)]
-        {
+        let copy = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        std::fs::copy(saved(60_000), &copy).unwrap();
+        for (path, boot) in [
+            (saved(60_000), Some([2; 16])),
+            (saved(60_000), None),
+            (restored, BOOT),
+            (copy, BOOT),
+            (cut, BOOT),
+        ] {
             let set = TakenSet::open(&path, boot, 5000, false).unwrap();
             assert_eq!((set.complete_at(15_000), set.clock_offset()), (20_000, None));
         }

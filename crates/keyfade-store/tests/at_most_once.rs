@@ -105,7 +105,7 @@ impl Server {
         let taken_file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         let taken = TakenSet::open(&taken_file, Some([0; 16]), 0, true).unwrap();
         let reading = Reading { boot: 0, wall: BIRTH };
-        let mut store = MemoryStore::new(taken, reading, BIRTH, false).unwrap();
+        let mut store = MemoryStore::new(taken, reading, None, false).unwrap();
         store.add_new_key(&key, SCHEDULE, full_slots());
         let disk = Disk { next_epoch: 1, saved_at: BIRTH };
         let (backup, deriving) = (disk, None);
@@ -130,7 +130,8 @@ impl Server {
         let reading = self.reading(now);
         let taken =
             TakenSet::open(&self.taken_file, Some([self.boots; 16]), reading.boot, first_key);
-        self.store = MemoryStore::new(taken.unwrap(), reading, self.disk.saved_at, false).unwrap();
+        self.store =
+            MemoryStore::new(taken.unwrap(), reading, Some(self.disk.saved_at), false).unwrap();
         self.store.mark_spent(&self.key, SCHEDULE, self.disk.next_epoch);
         self.deriving = None;
     }
@@ -317,9 +318,11 @@ fn slots_are_installed_once_and_only_before_their_epoch() {
 fn clients_are_told_to_pause_until_an_open_epoch_is_theirs() {
     let mut server = Server::new([1; 32]);
     let pause = |server: &mut Server, now| server.store.pause(&[1; 32], server.reading(now));
-    assert_eq!(pause(&mut server, BIRTH + 1000), 0);
+    assert_eq!(pause(&mut server, BIRTH + 1000), Some(0));
     server.restart(BIRTH + 5000, false);
-    assert_eq!(pause(&mut server, BIRTH + 5000), 35_000);
+    assert_eq!(pause(&mut server, BIRTH + 5000), Some(35_000));
     server.clock_error = 2 * DAY as i64;
-    assert_eq!(pause(&mut server, BIRTH + 6000), 60_000);
+    assert_eq!(pause(&mut server, BIRTH + 6000), None);
+    server.clock_error = 0;
+    assert_eq!(pause(&mut server, BIRTH + 30_000), None, "the key was not advanced");
 }

@@ -21,7 +21,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         Benchmark::new("tls/accept", || accept(true, 120)),
         Benchmark::new("tls/accept-plain", || accept(false, 120)),
     ];
-    for (round_trip, runs) in [(5, 51), (200, 5)] {
+    for (round_trip, runs) in [(5, 31), (200, 3)] {
         for (name, early_data) in [("early", true), ("plain", false)] {
             let run = move || reply(Duration::from_millis(round_trip), early_data, runs);
             all.push(Benchmark::new(format!("tls/reply-{round_trip}ms/{name}"), run));

@@ -52,7 +52,12 @@ impl Dialed {
         let had_flight = self.no_flight.is_none();
         let error = match self.attempt(first).await {
             Err(error) if had_flight => error,
-            settled => return settled,
+            Err(error) => {
+                // The server may have changed its ALPN protocol.
+                client.refresh_in_background();
+                return Err(error);
+            }
+            connected => return connected,
         };
         client.refresh_after_doubt().await;
         if client.0.idempotent {

@@ -9,7 +9,7 @@ use keyfade_flight::refresh;
 use keyfade_store::files;
 
 use super::certificate::Certificate;
-use super::keeper::{Keeper, KeeperThread};
+use super::keeper::{Keeper, KeeperThread, Overrides};
 use super::{Inner, Server};
 use crate::error::Internal;
 use crate::{Clock, Error, ErrorKind, tls};
@@ -26,7 +26,7 @@ pub struct ServerBuilder {
     endpoint: Endpoint,
     certificate: Option<PathBuf>,
     certificate_key: Option<PathBuf>,
-    trust_clock: bool,
+    overrides: Overrides,
     clock: Clock,
 }
 
@@ -38,7 +38,7 @@ impl ServerBuilder {
             endpoint: Endpoint::default(),
             certificate: None,
             certificate_key: None,
-            trust_clock: false,
+            overrides: Overrides::default(),
             clock: Clock::system(),
         }
     }
@@ -101,7 +101,14 @@ impl ServerBuilder {
 
     /// Believes the wall clock at this start, however many epochs that erases.
     pub fn trust_clock(mut self, trust: bool) -> Self {
-        self.trust_clock = trust;
+        self.overrides.trust_clock = trust;
+        self
+    }
+
+    /// Retires the key at this start and makes a new one, scheduled by the wall clock. Do that
+    /// after the state directory may have been copied. Clients fall back once and fetch it.
+    pub fn new_key(mut self, replace: bool) -> Self {
+        self.overrides.new_key = replace;
         self
     }
 
@@ -134,7 +141,7 @@ impl ServerBuilder {
                 .or_fail()?;
 
         let keeper =
-            Keeper::start(self.directory, lock, sizing, endpoint, self.clock, self.trust_clock)?;
+            Keeper::start(self.directory, lock, sizing, endpoint, self.clock, self.overrides)?;
         let gate = keeper.gate();
         Ok(Server(Arc::new(Inner { tls, names, gate, keeper: KeeperThread::spawn(keeper)? })))
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use keyfade_core::SharedSecret;
+use keyfade_flight::clock::Millis;
 use keyfade_flight::refresh::Refresh;
 use keyfade_flight::verdict::Verdict;
 use keyfade_flight::{Reason, ServerKey};
@@ -15,6 +16,8 @@ use crate::{Clock, Error, lock};
 
 /// At about a millisecond each, a longer queue would cost more than the round trip that it saves.
 const WAITING_PER_CORE: usize = 64;
+
+const ASK_AGAIN_AFTER: Millis = 30_000;
 
 pub(super) struct Gate {
     store: Mutex<MemoryStore>,
@@ -56,7 +59,8 @@ impl Gate {
     pub(super) fn refresh(&self) -> Refresh {
         let (key, reading) = (self.key(), self.clock.read());
         let mut store = self.store();
-        Refresh { time: store.now(reading), pause: store.pause(key.digest(), reading), key }
+        let (time, pause) = (store.now(reading), store.pause(key.digest(), reading));
+        Refresh { time, pause: pause.unwrap_or(ASK_AGAIN_AFTER), ask_again: pause.is_none(), key }
     }
 
     /// Decides a flight. An accepted one comes with its secret, and is punctured by then.

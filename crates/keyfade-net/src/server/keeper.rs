@@ -40,6 +40,13 @@ const LAST_CALL: Millis = 300;
 /// A cautious guess, used until one derivation has been timed.
 const SLOTS_PER_MILLISECOND: u32 = 10;
 
+/// What an operator can insist on at one start.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Overrides {
+    pub(super) trust_clock: bool,
+    pub(super) new_key: bool,
+}
+
 pub(super) struct Keeper {
     directory: PathBuf,
     sizing: Sizing,
@@ -51,6 +58,7 @@ pub(super) struct Keeper {
     deriving: Option<JoinHandle<Millis>>,
     derivation_time: Millis,
     clock_jumped: bool,
+    clock_behind: bool,
     _lock: File,
 }
 
@@ -61,15 +69,16 @@ impl Keeper {
         sizing: Sizing,
         endpoint: Endpoint,
         clock: Clock,
-        trust_clock: bool,
+        overrides: Overrides,
     ) -> Result<Self, Error> {
         let stored = load(&directory)?;
         let reading = clock.read();
         let taken_path = directory.join(TAKEN_SET);
         let taken = TakenSet::open(&taken_path, clock::boot_id(), reading.boot, stored.is_none());
-        let floor = stored.as_ref().map_or(reading.wall, |state| state.saved_at);
+        let floor = stored.as_ref().filter(|_| !overrides.new_key).map(|state| state.saved_at);
+        let asked_to_replace = overrides.new_key && stored.is_some();
         let mut store =
-            MemoryStore::new(taken.or_fail()?, reading, floor, trust_clock).or_fail()?;
+            MemoryStore::new(taken.or_fail()?, reading, floor, overrides.trust_clock).or_fail()?;
 
         let state = match stored {
             Some(state) => state,
@@ -92,9 +101,12 @@ impl Keeper {
             deriving: None,
             derivation_time: (sizing.filter.slots() / SLOTS_PER_MILLISECOND).into(),
             clock_jumped: false,
+            clock_behind: false,
             _lock: lock,
         };
-        if keeper.state.key.public_key().filter() != sizing.filter
+        if asked_to_replace {
+            keeper.replace_key("that was asked for")?;
+        } else if keeper.state.key.public_key().filter() != sizing.filter
             || keeper.state.schedule.timing != sizing.timing
         {
             keeper.replace_key("its settings changed")?;
@@ -115,7 +127,7 @@ impl Keeper {
             (store.sweep(reading), store.now(reading), store.clock_jump())
         };
         drop(closed);
-        self.report_clock(jump);
+        self.report_clock(jump, now.saturating_sub(reading.wall));
         if self.deriving.as_ref().is_some_and(JoinHandle::is_finished) {
             self.finish_deriving();
         }
@@ -203,7 +215,15 @@ impl Keeper {
         files::replace(&self.directory.join(PUBLIC_KEY), line.as_bytes()).or_fail()
     }
 
-    fn report_clock(&mut self, jump: Option<Millis>) {
+    fn report_clock(&mut self, jump: Option<Millis>, behind: Millis) {
+        let far_behind = behind > self.state.schedule.timing.lag;
+        if !std::mem::replace(&mut self.clock_behind, far_behind) && far_behind {
+            tracing::warn!(
+                "the clock is {} seconds behind the key's schedule, which never steps back; if \
+                 the clock is right, restart once with --new-key",
+                behind / 1000
+            );
+        }
         match (std::mem::replace(&mut self.clock_jumped, jump.is_some()), jump) {
             (false, Some(jump)) => tracing::error!(
                 "the clock is {} hours ahead of the key's schedule, so early data is off; correct \

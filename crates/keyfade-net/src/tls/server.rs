@@ -51,7 +51,9 @@ impl Context {
         key: &PKeyRef<Private>,
         alpn: Option<String>,
     ) -> Result<Self, ErrorStack> {
-        let mut builder = super::context("X25519MLKEM768:X25519:P-256")?;
+        // Whichever of these a stock client sends a share for is taken, since asking for another
+        // would drop its early data.
+        let mut builder = super::context("X25519MLKEM768:X25519:P-256:P-384:P-521:X448")?;
         builder.set_certificate(&chain[0])?;
         for issuer in &chain[1..] {
             builder.add_extra_chain_cert(issuer.clone())?;

@@ -41,8 +41,9 @@ impl Terminator {
             let shared = shared.clone();
             async move {
                 // Anyone can cause these at will, so they stay out of the default log.
-                if let Err(error) = shared.0.serve(&shared.1, socket, peer).await {
-                    tracing::debug!("{peer}: {error}");
+                match shared.0.serve(&shared.1, socket, peer).await {
+                    Ok(()) => tracing::debug!("{peer}: closed"),
+                    Err(error) => tracing::debug!("{peer}: {error}"),
                 }
             }
         })

@@ -142,11 +142,41 @@ async fn an_epoch_that_cannot_be_saved_is_never_served() {
         assert!(world.server().catch_up().is_err());
     }
     assert!(world.server().peek_slot(1, 1).is_none());
-    assert_in_doubt(call(&world.client(), b"pay").await, Reason::StoreFailed);
+    let client = world.client();
+    assert_in_doubt(call(&client, b"pay").await, Reason::StoreFailed);
+    for _ in 0..4 {
+        world.time.elapsed.fetch_add(45 * SECOND, SeqCst);
+        assert_eq!(outcome(&client).await, EarlyData::NotSent(Reason::StaleKey));
+    }
 
     std::fs::remove_dir(&obstacle).unwrap();
-    world.wait(30);
+    world.wait(45);
+    assert_eq!(outcome(&client).await, EarlyData::NotSent(Reason::StaleKey));
+    assert_eq!(outcome(&client).await, EarlyData::Accepted);
+}
+
+#[tokio::test]
+async fn a_new_key_brings_the_schedule_back_to_the_wall_clock() {
+    let world = World::new().await;
+    world.time.server_error.store(1_800_000, SeqCst);
+    world.wait(1);
+    world.time.server_error.store(0, SeqCst);
+    let client = world.client();
+    world.stop().await;
+    world.start(|builder| builder.new_key(true));
+    assert_eq!(outcome(&client).await, EarlyData::Rejected(Reason::KeyRetired));
+    world.wait(100);
     assert_eq!(outcome(&world.client()).await, EarlyData::Accepted);
+}
+
+#[tokio::test]
+async fn a_client_without_early_data_learns_a_new_alpn_protocol() {
+    let world = World::with(|builder| builder.alpn("old")).await;
+    let client = world.provisioned().early_data(false).build().unwrap();
+    world.stop().await;
+    world.start(|builder| builder.alpn("new"));
+    assert_eq!(call(&client, b"pay").await.unwrap_err().kind(), ErrorKind::Network);
+    assert_eq!(outcome(&client).await, EarlyData::NotSent(Reason::NotOffered));
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
-use keyfade_lab::bench::{self, FLOOR, Measurement};
+use indicatif::ProgressBar;
+use keyfade_lab::bench::{self, Measurement};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -28,26 +29,31 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         let message = format!("{filter:?} selects no benchmark; the names are {benchmarks:?}");
         return Err(Failure::usage(message));
     }
-    benchmarks.retain(|benchmark| benchmark.name == FLOOR || chosen(benchmark));
+    benchmarks.retain(chosen);
     if cfg!(debug_assertions) {
         tracing::warn!("this is a debug build; measure with --release");
     }
 
     process::set_limits();
+    let bar = ProgressBar::no_length();
+    let show = |done: usize, steps: usize| {
+        bar.set_length(steps as u64);
+        bar.set_position(done as u64);
+    };
+    let rows = process::without_logging(|| bench::run(&benchmarks, show));
+    bar.finish_and_clear();
+    let rows = rows.map_err(Failure::other)?;
+
     if !arguments.json {
         print_line(table_row(["name", "CPU", "pairings", "wall", "size"].map(String::from)))?;
     }
-    let mut floor = None;
-    for benchmark in benchmarks {
-        let name = &benchmark.name;
-        let measured = process::with_spinner(name, || process::without_logging(|| benchmark.run()))
-            .map_err(|error| Failure::other(format_args!("{name} failed: {error}")))?;
-        let pairings = measured.cpu.div_duration_f64(*floor.get_or_insert(measured.cpu));
+    for &(name, measured) in &rows {
+        let pairings = measured.cpu.div_duration_f64(rows[0].1.cpu);
         if arguments.json {
             print_line(json_row(name, measured, pairings))?;
         } else {
             print_line(table_row([
-                name.clone(),
+                name.into(),
                 units::duration(measured.cpu),
                 format!("{pairings:.3}"),
                 measured.wall.map(units::duration).unwrap_or_default(),

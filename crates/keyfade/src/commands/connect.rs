@@ -2,6 +2,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -71,13 +72,23 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 async fn join_standard_streams(client: Client) -> Result<(), Failure> {
-    let closed = Notify::new();
+    let closed = Arc::new(Notify::new());
     let output = ClosingStdout { stdout: tokio::io::stdout(), closed: &closed };
     let report = |outcome| tracing::info!("{outcome}");
-    let result = tokio::select! {
-        result = tunnel::join(&client, tokio::io::stdin(), output, report) => result,
+    let result = if io::stdin().is_terminal() {
         // A person should not have to type an end of file at a server that has hung up.
-        () = closed.notified(), if io::stdin().is_terminal() => Ok(()),
+        let (mut typed, input) = tokio::io::duplex(4096);
+        let hung_up = closed.clone();
+        tokio::spawn(async move {
+            let mut stdin = tokio::io::stdin();
+            tokio::select! {
+                _ = tokio::io::copy(&mut stdin, &mut typed) => {}
+                () = hung_up.notified() => {}
+            }
+        });
+        tunnel::join(&client, input, output, report).await
+    } else {
+        tunnel::join(&client, tokio::io::stdin(), output, report).await
     };
     let _ = tokio::time::timeout(SETTLE, client.settle()).await;
     Ok(result?)

@@ -36,6 +36,9 @@ pub(crate) struct Arguments {
     /// Believe the clock at this start, however many epochs that erases
     #[arg(long)]
     trust_clock: bool,
+    /// Retire the key at this start and make a new one, which clients then fetch
+    #[arg(long)]
+    new_key: bool,
     #[command(flatten)]
     load: Load,
 }
@@ -49,7 +52,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         .failure_rate(load.failure_rate)
         .hashes(load.hashes)
         .clearance_window(load.clearance_window)
-        .trust_clock(arguments.trust_clock);
+        .trust_clock(arguments.trust_clock)
+        .new_key(arguments.new_key);
     if let Some(path) = &arguments.cert {
         builder = builder.certificate(path);
     }

@@ -1,0 +1,126 @@
+//! Runs the real `keyfade` command in scratch directories, on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+/// Only ever reached by a test that has failed.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Scratch(tempfile::TempDir);
+
+/// A finished command.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) stderr: String,
+}
+
+/// A command that listens, and is killed on drop.
+pub(crate) struct Listening {
+    pub(crate) child: Child,
+    pub(crate) address: String,
+    log: Receiver<String>,
+}
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `line` is a program and its arguments, separated by spaces.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let program = words.next().unwrap();
+        let mut command = Command::new(if program == "keyfade" {
+            env!("CARGO_BIN_EXE_keyfade")
+        } else {
+            program
+        });
+        command.args(words).current_dir(&self.0).env("XDG_CACHE_HOME", self.path("cache"));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// The input is a file, so all of it is waiting when the command starts.
+    pub(crate) fn run(&self, line: &str, input: &[u8]) -> Ran {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(input).unwrap();
+        let output = self.command(line).stdin(file.reopen().unwrap()).output();
+        let output = output.unwrap_or_else(|error| panic!("cannot run `{line}`: {error}"));
+        let stderr = String::from_utf8_lossy(&output.stderr).into();
+        Ran { code: output.status.code().unwrap(), stdout: output.stdout, stderr }
+    }
+
+    /// A small server with its state in `state`.
+    pub(crate) fn serve(&self, upstream: &str, options: &str) -> Listening {
+        self.listen(&format!("keyfade serve --to {upstream} --state state --rate 2 {options}"))
+    }
+
+    pub(crate) fn listen(&self, line: &str) -> Listening {
+        let mut child = self.command(&format!("{line} -v --listen 127.0.0.1:0")).spawn().unwrap();
+        let log = lines(child.stderr.take().unwrap());
+        let mut listening = Listening { child, address: String::new(), log };
+        listening.address = listening.logs("listening on").rsplit(' ').next().unwrap().into();
+        listening
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn ends(self, code: i32, message: &str) -> Self {
+        assert!(
+            self.code == code && self.stderr.contains(message),
+            "exit {}: {}",
+            self.code,
+            self.stderr
+        );
+        self
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into()
+    }
+}
+
+impl Listening {
+    /// Waits for the next log line that contains `text`.
+    #[track_caller]
+    pub(crate) fn logs(&self, text: &str) -> String {
+        let mut seen = Vec::new();
+        while let Ok(line) = self.log.recv_timeout(DEADLINE) {
+            if line.contains(text) {
+                return line;
+            }
+            seen.push(line);
+        }
+        panic!("no {text:?} in {seen:#?}");
+    }
+
+    /// The command that connects to this server with its public key.
+    pub(crate) fn connect(&self) -> String {
+        format!("keyfade connect {} --server-key state/server.pub", self.address)
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub(crate) fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        BufReader::new(input).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    receiver
+}
