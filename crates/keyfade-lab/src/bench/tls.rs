@@ -43,7 +43,12 @@ pub(crate) fn accept(early_data: bool, runs: usize) -> Result<Measurement> {
     let client = client.early_data(early_data).build()?;
     let clients = std::thread::spawn(move || {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        (0..runs).try_for_each(|_| runtime.block_on(exchange(&client, REQUEST)).map(drop))
+        let send = async || -> Result<()> {
+            let mut stream = client.connect(REQUEST).await?;
+            stream.shutdown().await?;
+            Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
+        };
+        (0..runs).try_for_each(|_| runtime.block_on(send()))
     });
 
     let serve_one = async || -> Result<Duration> {
@@ -51,13 +56,10 @@ pub(crate) fn accept(early_data: bool, runs: usize) -> Result<Measurement> {
         socket.set_nodelay(true)?;
         let start = spawn_blocking(thread_cpu).await? + thread_cpu();
         let mut stream = server.accept(socket).await?.ok_or("the client asked for the key")?;
-        let mut request = [0; REQUEST.len()];
-        stream.read_exact(&mut request).await?;
-        stream.write_all(&request).await?;
-        // A shutdown returns only once the client's last handshake message is checked.
-        stream.shutdown().await?;
-        let cpu = thread_cpu() + spawn_blocking(thread_cpu).await? - start;
+        // The client's close follows its last handshake message.
         stream.read_to_end(&mut Vec::new()).await?;
+        let cpu = thread_cpu() + spawn_blocking(thread_cpu).await? - start;
+        stream.shutdown().await?;
         expect(stream.early_data(), early_data).map(|()| cpu)
     };
     let samples = (0..runs).map(|_| runtime.block_on(serve_one())).collect::<Result<_>>()?;
