@@ -17,6 +17,11 @@ pub enum Kind {
     TbBfePublicKey = 0x10,
     TbBfeSecretKey = 0x11,
     TbBfeCiphertext = 0x12,
+    PfsePublicKey = 0x18,
+    PfseSecretKey = 0x19,
+    PfseCiphertext = 0x1a,
+    PfseHelperKey = 0x1b,
+    PfseHelperAnswer = 0x1c,
     ServerKey = 0x20,
     ServerState = 0x21,
     TakenSet = 0x22,
@@ -24,6 +29,10 @@ pub enum Kind {
     Answer = 0x24,
     Refresh = 0x25,
     ClientCache = 0x26,
+    Recipient = 0x30,
+    FileSecretKey = 0x31,
+    IdentityPath = 0x32,
+    JournalEntry = 0x33,
 }
 
 impl Kind {

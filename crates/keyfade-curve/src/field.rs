@@ -45,6 +45,11 @@ pub trait Field: Limbs + zeroize::DefaultIsZeroes + PartialEq + Send + Sync + 's
     /// Accepts only the canonical encoding of a point on the curve, in any subgroup.
     fn decompress(bytes: &Self::Bytes) -> Option<Affine<Self>>;
     fn in_subgroup(point: &Affine<Self>) -> bool;
+    /// Writes both coordinates to `out`, which is twice as long as a compressed point.
+    fn serialize(point: &Affine<Self>, out: &mut [u8]);
+    fn deserialize(bytes: &[u8]) -> Option<Affine<Self>>;
+    /// Pippenger's method, for at least two points with one little-endian scalar each.
+    fn sum_of_products(points: &[Affine<Self>], scalars: &[[u8; 32]]) -> Point<Self>;
 }
 
 /// Calls a blst routine that writes its first argument, and returns what it wrote.
@@ -64,7 +69,8 @@ macro_rules! field {
         $name:ident, $len:literal,
         $sub:ident, $mul:ident, $sqr:ident, $cneg:ident, $inverse:ident,
         $generator:ident, $add:ident, $add_affine:ident, $mult:ident, $to_affine:ident,
-        $from_affine:ident, $compress:ident, $uncompress:ident, $in_group:ident
+        $from_affine:ident, $compress:ident, $uncompress:ident, $in_group:ident,
+        $serialize:ident, $deserialize:ident, $pippenger:ident, $scratch_size:ident
     ) => {
         // SAFETY: the type is an array of limbs.
         unsafe impl Limbs for $name {}
@@ -162,6 +168,41 @@ macro_rules! field {
                 // SAFETY: `Affine` has the layout of blst's affine point.
                 unsafe { blst::$in_group(from_ref(point).cast()) }
             }
+
+            fn serialize(point: &Affine<Self>, out: &mut [u8]) {
+                assert_eq!(out.len(), 2 * $len);
+                // SAFETY: the buffer has an uncompressed point's length.
+                unsafe { blst::$serialize(out.as_mut_ptr(), from_ref(point).cast()) }
+            }
+
+            fn deserialize(bytes: &[u8]) -> Option<Affine<Self>> {
+                assert_eq!(bytes.len(), 2 * $len);
+                let mut point = Affine::default();
+                let out = from_mut(&mut point).cast();
+                // SAFETY: the buffer has an uncompressed point's length.
+                let status = unsafe { blst::$deserialize(out, bytes.as_ptr()) };
+                (status == BLST_ERROR::BLST_SUCCESS).then_some(point)
+            }
+
+            fn sum_of_products(points: &[Affine<Self>], scalars: &[[u8; 32]]) -> Point<Self> {
+                assert!(points.len() == scalars.len() && points.len() > 1);
+                let mut sum = Point::default();
+                // SAFETY: to blst, a pointer followed by null means one contiguous array. The
+                // scratch space has the size that it asks for.
+                unsafe {
+                    let words = blst::$scratch_size(points.len()).div_ceil(8);
+                    let mut scratch = zeroize::Zeroizing::new(vec![0u64; words]);
+                    blst::$pippenger(
+                        from_mut(&mut sum).cast(),
+                        [points.as_ptr().cast(), std::ptr::null()].as_ptr(),
+                        points.len(),
+                        [scalars.as_ptr().cast(), std::ptr::null()].as_ptr(),
+                        255,
+                        scratch.as_mut_ptr(),
+                    );
+                }
+                sum
+            }
         }
     };
 }
@@ -171,7 +212,8 @@ field! {
     blst_fp_sub, blst_fp_mul, blst_fp_sqr, blst_fp_cneg, blst_fp_inverse,
     blst_p1_affine_generator, blst_p1_add_or_double, blst_p1_add_or_double_affine, blst_p1_mult,
     blst_p1_to_affine, blst_p1_from_affine, blst_p1_affine_compress, blst_p1_uncompress,
-    blst_p1_affine_in_g1
+    blst_p1_affine_in_g1, blst_p1_affine_serialize, blst_p1_deserialize,
+    blst_p1s_mult_pippenger, blst_p1s_mult_pippenger_scratch_sizeof
 }
 
 field! {
@@ -179,5 +221,6 @@ field! {
     blst_fp2_sub, blst_fp2_mul, blst_fp2_sqr, blst_fp2_cneg, blst_fp2_inverse,
     blst_p2_affine_generator, blst_p2_add_or_double, blst_p2_add_or_double_affine, blst_p2_mult,
     blst_p2_to_affine, blst_p2_from_affine, blst_p2_affine_compress, blst_p2_uncompress,
-    blst_p2_affine_in_g2
+    blst_p2_affine_in_g2, blst_p2_affine_serialize, blst_p2_deserialize,
+    blst_p2s_mult_pippenger, blst_p2s_mult_pippenger_scratch_sizeof
 }

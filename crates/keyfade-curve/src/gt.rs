@@ -48,6 +48,19 @@ impl Gt {
         bytes
     }
 
+    /// Accepts only the canonical encoding of an element of GT.
+    pub fn from_bytes(bytes: &[u8; Self::LEN]) -> Option<Self> {
+        let mut value = Self::default();
+        for (i, coordinate) in bytes.chunks(48).enumerate() {
+            let target = &mut value.0.fp6[i / 2 % 2].fp2[i / 4].fp[i % 2];
+            // SAFETY: blst reads 48 bytes.
+            unsafe { blst::blst_fp_from_bendian(target, coordinate.as_ptr()) };
+        }
+        // SAFETY: the pointer comes from a reference of the right type.
+        let in_group = unsafe { blst::blst_fp12_in_group(&value.0) };
+        (in_group && *value.to_bytes() == *bytes).then_some(value)
+    }
+
     fn mul_assign(&mut self, other: &Self) {
         let this = &raw mut self.0;
         // SAFETY: blst lets the output be one of the inputs.

@@ -1,4 +1,4 @@
-//! BLS12-381 on blst: checked points, fixed-base tables and pairings.
+//! BLS12-381 on blst: checked points, fixed-base tables, sums of products and pairings.
 //!
 //! This crate is internal to keyfade and its interface is not promised.
 //!

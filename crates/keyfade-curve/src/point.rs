@@ -41,6 +41,18 @@ impl<F: Field> Point<F> {
         F::to_affine(&self)
     }
 
+    /// The sum of each point times its scalar. The scalars are public; the points need not be.
+    pub fn sum_of_products_vartime(points: &[Affine<F>], scalars: &[Scalar]) -> Self {
+        match (points, scalars) {
+            ([], []) => Self::default(),
+            ([point], [scalar]) => Self::from(*point) * *scalar,
+            _ => {
+                let scalars: Vec<_> = scalars.iter().map(|scalar| scalar.to_blst().b).collect();
+                F::sum_of_products(points, &scalars)
+            }
+        }
+    }
+
     /// Multiplies by a small public number. The time does not depend on the point.
     pub fn mul_small_vartime(self, factor: u64) -> Self {
         match factor {
@@ -97,6 +109,21 @@ impl<F: Field> Affine<F> {
             .and_then(|bytes| F::decompress(&bytes))
             .filter(|point| !point.is_identity())
             .ok_or(DecodeError::Invalid("curve point"))
+    }
+
+    /// Length of the uncompressed encoding, which is for keys: it is read 50 times faster.
+    pub const RAW_LEN: usize = 2 * Self::LEN;
+
+    pub fn write_raw(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + Self::RAW_LEN, 0);
+        F::serialize(self, &mut out[start..]);
+    }
+
+    /// Reads an uncompressed point of the curve that we wrote and kept ourselves.
+    pub fn read_raw_trusted(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let point = F::deserialize(reader.take(Self::RAW_LEN)?);
+        point.filter(|point| !point.is_identity()).ok_or(DecodeError::Invalid("curve point"))
     }
 
     pub fn is_identity(&self) -> bool {

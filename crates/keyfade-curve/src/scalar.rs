@@ -27,6 +27,40 @@ impl Scalar {
         out
     }
 
+    /// Big-endian.
+    pub fn to_bytes(self) -> [u8; 32] {
+        let mut bytes = self.to_blst().b;
+        bytes.reverse();
+        bytes
+    }
+
+    /// Reduces a big-endian number.
+    pub fn from_bytes(bytes: &[u8; 32]) -> Self {
+        let mut wide = [0; 64];
+        wide[32..].copy_from_slice(bytes);
+        Self::from_wide(&wide)
+    }
+
+    /// All inverses for the price of one, or `None` if a value is zero.
+    pub fn invert_many_vartime(values: &[Self]) -> Option<Vec<Self>> {
+        let mut product = Self::from(1);
+        let mut inverses = Vec::with_capacity(values.len());
+        for &value in values {
+            inverses.push(product);
+            product = product * value;
+        }
+        if product.to_limbs() == [0; 4] {
+            return None;
+        }
+        let mut inverse = Self::default();
+        // SAFETY: both pointers come from references of the right types.
+        unsafe { blst::blst_fr_inverse(&mut inverse.0, &product.0) };
+        for (slot, &value) in inverses.iter_mut().zip(values).rev() {
+            (*slot, inverse) = (*slot * inverse, inverse * value);
+        }
+        Some(inverses)
+    }
+
     /// The value in 0..r, least significant limb first.
     pub(crate) fn to_limbs(self) -> [u64; 4] {
         let mut limbs = [0; 4];

@@ -59,6 +59,21 @@ macro_rules! group_tests {
             }
 
             #[test]
+            fn sums_of_products_agree_with_plain_multiplication() {
+                let g = <$point>::generator();
+                for count in [0, 1, 2, 7, 31, 32, 33, 130] {
+                    let (logs, scalars) = (random_scalars(count), random_scalars(count + 1));
+                    let points: Vec<_> = logs.iter().map(|&log| (g * log).to_affine()).collect();
+                    let total = logs
+                        .iter()
+                        .zip(&scalars)
+                        .fold(Scalar::from(0), |sum, (&a, &b)| sum + a * b);
+                    let sum = <$point>::sum_of_products_vartime(&points, &scalars[..count]);
+                    assert_eq!(sum.to_affine(), (g * total).to_affine());
+                }
+            }
+
+            #[test]
             fn small_factors_agree_with_scalars() {
                 let g = <$point>::generator();
                 for factor in (0..70).chain([u32::MAX.into(), u64::MAX]) {
@@ -142,4 +157,15 @@ fn pairing_and_hash_outputs_are_frozen() {
     // RFC 9380, appendix J.9.1, with the compression flag set.
     let point = G1::hash("QUUX-V01-CS02-with-BLS12381G1_XMD:SHA-256_SSWU_RO_", b"abc");
     assert!(HEXLOWER.encode(&point.to_affine().to_bytes()).starts_with("83567bc5ef9c690c2ab2ecdf"));
+}
+
+#[test]
+fn only_elements_of_gt_decode() {
+    let element = bare_pairing(&G1::generator().to_affine(), &G2::generator().to_affine());
+    let mut bytes = *element.to_bytes();
+    assert_eq!(Gt::from_bytes(&bytes), Some(element));
+    bytes[575] ^= 1;
+    for bad in [bytes, [0; 576], [0xff; 576]] {
+        assert_eq!(Gt::from_bytes(&bad), None);
+    }
 }

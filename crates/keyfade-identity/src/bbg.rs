@@ -110,7 +110,8 @@ impl Params {
         self.h.len() - 1
     }
 
-    fn generator(&self, name: &[u8]) -> G1 {
+    /// A point that nobody knows a logarithm of. `w` and names that start with `h` are taken.
+    pub fn generator(&self, name: &[u8]) -> G1 {
         G1::hash(GENERATOR_DOMAIN, &[&self.digest, name].concat())
     }
 }
@@ -149,6 +150,11 @@ impl Key {
         let open = &self.b()[self.b().len() - open_levels..];
         let g1 = Zeroizing::new([&self.g1[..1], open].concat());
         Self { identity: self.identity, g1, a1: self.a1.clone() }
+    }
+
+    /// Puts a key together from F of its path, a0 followed by its b_j, and a1.
+    pub fn from_parts(identity: G1, g1: Zeroizing<Vec<G1>>, a1: G2) -> Self {
+        Self { identity, g1, a1: Box::new(Zeroizing::new(a1)) }
     }
 
     /// F of this key's path.
@@ -206,7 +212,7 @@ impl Key {
         let levels = self.first_open_level(params)..;
         self.g1[0] = self.g1[0] + self.identity * t;
         for (b, level) in self.g1[1..].iter_mut().zip(levels) {
-            *b = *b + params.h(level).base() * t;
+            *b = *b + params.h(level).mul(t);
         }
         **self.a1 = **self.a1 + g2_generator().mul(t);
         self

@@ -1,7 +1,5 @@
 //! The secret side of a time tree: keys for the fewest nodes whose subtrees are the epochs ahead.
 
-use std::num::NonZeroU32;
-
 use keyfade_core::encoding::Reader;
 use keyfade_core::{DecodeError, Entropy};
 use keyfade_identity::bbg::{Key, Params};
@@ -36,18 +34,10 @@ impl Cover {
     /// Forgets every epoch before `epoch`, in one walk down the tree.
     pub(crate) fn skip_to(&mut self, epoch: u64, params: &Params, entropy: &mut Entropy) {
         while let Some(node) = self.nodes.pop_if(|node| node.epoch < epoch) {
-            if node.level == self.tree.depth() {
-                continue;
-            }
-            let level = node.level + 1;
-            let child_len = self.tree.subtree_len(level);
-            for child in (0..u32::from(self.tree.arity())).rev() {
-                let first = node.epoch + 1 + u64::from(child) * child_len;
-                if first + child_len > epoch {
-                    let component = NonZeroU32::MIN.saturating_add(child);
-                    let key = node.key.delegate(params, component, entropy);
-                    self.nodes.push(Node { epoch: first, level, key });
-                }
+            let children = self.tree.children(node.epoch, node.level).rev();
+            for (component, epochs) in children.filter(|(_, epochs)| epochs.end > epoch) {
+                let key = node.key.delegate(params, component, entropy);
+                self.nodes.push(Node { epoch: epochs.start, level: node.level + 1, key });
             }
         }
     }

@@ -10,10 +10,11 @@ pub enum Error {
     /// The ciphertext belongs to another epoch than the slots that were tried.
     #[error("the ciphertext is for epoch {0}; open it with that epoch's slots")]
     WrongEpoch(u64),
-    /// Every slot of the ciphertext is erased: by itself or, rarely, by other ciphertexts.
+    /// The key is punctured on the ciphertext or on one of its tags. With a Bloom filter, other
+    /// ciphertexts can also cause that, rarely.
     #[error("the key is punctured on this ciphertext and can no longer open it")]
     Punctured,
-    /// The key has moved past this epoch.
+    /// The key has erased this epoch or interval.
     #[error("epoch {0} has expired: the key has forgotten it")]
     Expired(u64),
     /// The time tree has no such epoch.

@@ -1,13 +1,18 @@
 //! Puncturable encryption: keys that forget a message, or a span of time, for good.
 //!
-//! [`tb_bfe`] is a key encapsulation mechanism whose secret key opens each ciphertext once. It
-//! is sized by a [`Filter`] and moves through the epochs of a [`TimeTree`].
+//! | Key encapsulation | Its secret key | Suits |
+//! |---|---|---|
+//! | [`tb_bfe`] | opens each ciphertext once, at a fixed cost, with a small failure rate | connections |
+//! | [`pfse`] | forgets any message, tag or span of time, and grows with each puncture | files, mail |
+//! | [`ppke`] | the same without time | small volumes |
 //!
 //! The crate does no I/O and reads no clock. Randomness comes in as an [`Entropy`].
 
 mod bloom;
 mod cover;
 mod error;
+pub mod pfse;
+pub mod ppke;
 pub mod tb_bfe;
 mod time_tree;
 

@@ -1,4 +1,8 @@
 use std::num::NonZeroU32;
+use std::ops::Range;
+
+use keyfade_core::DecodeError;
+use keyfade_core::encoding::Reader;
 
 use crate::Error;
 
@@ -74,6 +78,24 @@ impl TimeTree {
             offset = past_node % child_len;
         }
         Ok(path)
+    }
+
+    /// Each child of the node `epoch` on `level`: its number and the epochs under it.
+    pub(crate) fn children(
+        &self,
+        epoch: u64,
+        level: u8,
+    ) -> impl DoubleEndedIterator<Item = (NonZeroU32, Range<u64>)> + use<> {
+        let count = if level < self.depth { self.arity } else { 0 };
+        let len = self.subtree_len(level + 1);
+        (0..u32::from(count)).map(move |child| {
+            let first = epoch + 1 + u64::from(child) * len;
+            (NonZeroU32::MIN.saturating_add(child), first..first + len)
+        })
+    }
+
+    pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Self::new(reader.u8()?, reader.u8()?).map_err(|_| DecodeError::Invalid("time tree"))
     }
 
     /// The number of epochs at and under a node of `level`.

@@ -89,8 +89,7 @@ impl PublicKey {
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let tree = TimeTree::new(reader.u8()?, reader.u8()?)
-            .map_err(|_| DecodeError::Invalid("time tree"))?;
+        let tree = TimeTree::read(reader)?;
         Ok(Self::new(tree, Filter::read(reader)?, G2Affine::read(reader)?))
     }
 }
