@@ -1,5 +1,7 @@
 //! The benchmarks. All go through the public interface, from bytes to bytes.
 
+mod files;
+pub(crate) mod pfse;
 pub(crate) mod tb_bfe;
 pub(crate) mod tls;
 
@@ -60,6 +62,8 @@ pub fn all() -> Vec<Benchmark> {
     let mut all = vec![Benchmark::new(FLOOR, floor)];
     all.extend(tb_bfe::benchmarks());
     all.extend(tls::benchmarks());
+    all.extend(pfse::benchmarks());
+    all.extend(files::benchmarks());
     all
 }
 

@@ -66,7 +66,8 @@ impl TimeTree {
     }
 
     /// The child numbers, from 1, that lead from the root to `epoch`.
-    pub(crate) fn path(&self, epoch: u64) -> Result<Vec<NonZeroU32>, Error> {
+    #[doc(hidden)]
+    pub fn path(&self, epoch: u64) -> Result<Vec<NonZeroU32>, Error> {
         if epoch >= self.epochs() {
             return Err(Error::NoSuchEpoch(epoch));
         }

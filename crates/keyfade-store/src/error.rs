@@ -33,6 +33,15 @@ pub enum Error {
          times; restore both from one backup"
     )]
     AnchorMismatch(PathBuf),
+    /// The anchor is under a passphrase, and none could be had.
+    #[error("{0:?} needs its passphrase: {1}")]
+    NoPassphrase(PathBuf, io::Error),
+    /// The passphrase does not open the anchor.
+    #[error("that is not the passphrase of {0:?}")]
+    WrongPassphrase(PathBuf),
+    /// The file meant for a new anchor exists, and may be another key's.
+    #[error("{0:?} already exists; name a new file for the anchor")]
+    AnchorExists(PathBuf),
     /// A file is not in the format that it should be.
     #[error("cannot use {0:?}: {1}")]
     Damaged(PathBuf, DecodeError),

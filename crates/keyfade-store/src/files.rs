@@ -40,7 +40,7 @@ pub fn read(path: &Path, limit: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
 
 /// Replaces a file in one step, durably, with mode 0600.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(".".as_ref());
+    let directory = parent(path);
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(bytes)?;
@@ -65,12 +65,18 @@ pub fn lock_for_serving(directory: &Path) -> Result<File, Error> {
 }
 
 /// Opens a file to read and write, creating it with mode 0600 and never truncating it.
-pub(crate) fn open_private(path: &Path) -> Result<File, Error> {
+pub fn open_private(path: &Path) -> Result<File, Error> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).truncate(false).mode(0o600);
     options.open(path).map_err(Error::io("open", path))
 }
 
-pub(crate) fn sync(path: &Path) -> Result<(), Error> {
+/// The directory that holds `path`.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(".".as_ref())
+}
+
+/// Makes a file's contents, or a directory's names, durable.
+pub fn sync(path: &Path) -> Result<(), Error> {
     File::open(path).and_then(|file| file.sync_all()).map_err(Error::io("sync", path))
 }

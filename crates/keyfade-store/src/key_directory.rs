@@ -1,28 +1,23 @@
 use std::fmt;
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::FileExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use chacha20poly1305::aead::AeadInOut;
-use chacha20poly1305::{ChaCha20Poly1305, KeyInit, Nonce};
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
-use keyfade_core::{DecodeError, Entropy, hash, with_wiped_stack};
+use keyfade_core::{DecodeError, hash, with_wiped_stack};
 use zeroize::Zeroizing;
 
+use crate::anchor::{Anchor, AnchorFile, Protection};
+use crate::sealing::{TAG_LEN, seal, unseal};
 use crate::{Error, files};
 
 const KEY: &str = "key";
 const NEW_KEY: &str = "key.new";
-const ANCHOR: &str = "anchor";
 const LOCK: &str = "lock";
 
-/// The anchor file's two slots lie in separate blocks, so that a torn write harms only one.
-const SLOT_LEN: usize = 4096;
-/// How a slot protects its anchor.
-const UNWRAPPED: u8 = 0;
-const TAG_LEN: usize = 16;
 const MAX_KEY_FILE_LEN: usize = 1 << 30;
+/// An anchor encrypts one message in its life.
+const NONCE: [u8; 12] = [0; 12];
 
 /// A directory that holds one changing key, whose old versions cannot be recovered.
 ///
@@ -44,8 +39,9 @@ const MAX_KEY_FILE_LEN: usize = 1 << 30;
 /// ```
 pub struct KeyDirectory {
     path: PathBuf,
-    /// The slot whose anchor opens the key file.
-    live_slot: usize,
+    anchors: AnchorFile,
+    /// The slot whose anchor opens the key file. After a failed update only the files can tell.
+    live_slot: Option<usize>,
     key: Zeroizing<Vec<u8>>,
     _lock: File,
 }
@@ -63,48 +59,65 @@ const STEPS: [Step; 4] = [Step::WriteAnchor, Step::WriteKey, Step::RenameKey, St
 
 impl KeyDirectory {
     /// Stores a first key, making the directory if need be. An existing key is never overwritten.
-    pub fn create(path: impl AsRef<Path>, key: &[u8]) -> Result<(), Error> {
+    pub fn create(path: impl AsRef<Path>, key: &[u8]) -> Result<Self, Error> {
+        Self::create_with(path, key, &Protection::default())
+    }
+
+    /// Like [`Self::create`], with the anchor elsewhere or under a passphrase.
+    pub fn create_with(
+        path: impl AsRef<Path>,
+        key: &[u8],
+        protection: &Protection,
+    ) -> Result<Self, Error> {
         let path = path.as_ref();
         files::create_private_dir(path)?;
         let lock = lock(path)?;
         if holds_key(path)? {
             return Err(Error::KeyExists(path.to_owned()));
         }
-        // Both files' names must be durable before a key depends on them.
-        files::open_private(&path.join(ANCHOR))?;
-        files::sync(path)?;
+        let anchors = with_wiped_stack(|| AnchorFile::create(path, protection))?;
         files::sync(&path.join(".."))?;
-        Self { path: path.to_owned(), live_slot: 1, key: Zeroizing::default(), _lock: lock }
-            .replace(key)
+        let mut directory = Self {
+            path: path.to_owned(),
+            anchors,
+            live_slot: Some(1),
+            key: Zeroizing::default(),
+            _lock: lock,
+        };
+        directory.replace(key)?;
+        Ok(directory)
     }
 
     /// Waits for the lock, reads the key, and finishes any update that was interrupted.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(path, || Err(io::Error::other("none was given")))
+    }
+
+    /// Like [`Self::open`], calling `passphrase` if the anchor is under one.
+    pub fn open_with(
+        path: impl AsRef<Path>,
+        passphrase: impl FnOnce() -> io::Result<String>,
+    ) -> Result<Self, Error> {
         let path = path.as_ref();
         if !holds_key(path)? {
             return Err(Error::NoKey(path.to_owned()));
         }
         let lock = lock(path)?;
-        let key_path = path.join(KEY);
-        let sealed = files::read(&key_path, MAX_KEY_FILE_LEN)?;
-        let body = Reader::open(Kind::KeyFile, &sealed)
-            .map_err(|error| Error::Damaged(key_path.clone(), error))?
-            .rest();
-        let anchors = files::read(&path.join(ANCHOR), 2 * SLOT_LEN)?;
-        let slots: Vec<&[u8]> = anchors.chunks(SLOT_LEN).collect();
-
-        let opened = with_wiped_stack(|| {
-            slots.iter().enumerate().find_map(|(i, slot)| Some((i, unseal(slot, body).ok()?)))
-        });
-        let (live_slot, key) = opened.ok_or(Error::AnchorMismatch(key_path))?;
-        let directory = Self { path: path.to_owned(), live_slot, key, _lock: lock };
-        if slots.get(1 - live_slot).is_some_and(|spare| spare.iter().any(|&byte| byte != 0)) {
-            directory.wipe_slot(1 - live_slot)?;
-        }
-        Ok(directory)
+        with_wiped_stack(|| {
+            let anchors = AnchorFile::open(path, passphrase)?;
+            let mut directory = Self {
+                path: path.to_owned(),
+                anchors,
+                live_slot: None,
+                key: Zeroizing::default(),
+                _lock: lock,
+            };
+            directory.load()?;
+            Ok(directory)
+        })
     }
 
-    /// The key as it was stored.
+    /// The key as it was last read or stored.
     pub fn key(&self) -> &[u8] {
         &self.key
     }
@@ -112,51 +125,63 @@ impl KeyDirectory {
     /// Stores a new version of the key durably, and makes every earlier version unreadable.
     ///
     /// After an error or a crash the directory holds either version, whole.
-    pub fn replace(self, key: &[u8]) -> Result<(), Error> {
+    pub fn replace(&mut self, key: &[u8]) -> Result<(), Error> {
         with_wiped_stack(|| self.update(key, &STEPS))
     }
 
-    // Takes `self` because after a failure only `open` can tell which slot is live.
-    fn update(self, key: &[u8], steps: &[Step]) -> Result<(), Error> {
+    /// Reads the key, wipes any anchor that does not open it, and returns the live slot.
+    fn load(&mut self) -> Result<usize, Error> {
+        let path = self.path.join(KEY);
+        let mut sealed = files::read(&path, MAX_KEY_FILE_LEN)?;
+        Reader::open(Kind::KeyFile, &sealed)
+            .map_err(|error| Error::Damaged(path.clone(), error))?;
+        let slots = self.anchors.read()?;
+        let opens = |anchor: &Anchor| unseal(&file_key(anchor), &NONCE, HEADER_LEN, &mut sealed);
+        let live_slot = slots.find(opens).ok_or(Error::AnchorMismatch(path))?;
+        if slots.is_in_use(1 - live_slot) {
+            self.wipe_slot(1 - live_slot)?;
+        }
+        sealed.drain(..HEADER_LEN);
+        (self.key, self.live_slot) = (sealed, Some(live_slot));
+        Ok(live_slot)
+    }
+
+    fn update(&mut self, key: &[u8], steps: &[Step]) -> Result<(), Error> {
         let new_key = self.path.join(NEW_KEY);
         if HEADER_LEN + key.len() + TAG_LEN > MAX_KEY_FILE_LEN {
             return Err(Error::Damaged(new_key, DecodeError::TooLong(MAX_KEY_FILE_LEN)));
         }
-        let anchor = Entropy::from_os().map_err(Error::io("write", &new_key))?.draw::<32>();
+        let old_slot = self.live_slot.map_or_else(|| self.load(), Ok)?;
+        self.live_slot = None;
+        let anchor = self.anchors.random()?;
         steps.iter().try_for_each(|step| match step {
-            Step::WriteAnchor => {
-                let slot = [&Kind::Anchor.header()[..], &[UNWRAPPED], &*anchor].concat();
-                self.write_slot(1 - self.live_slot, &Zeroizing::new(slot))
-            }
+            Step::WriteAnchor => self.anchors.write(1 - old_slot, &anchor),
             Step::WriteKey => {
+                let sealed = seal(&file_key(&anchor), &NONCE, &Kind::KeyFile.header(), key);
                 let mut file = files::open_private(&new_key)?;
-                file.set_len(0)
-                    .and_then(|()| file.write_all(&seal(&anchor, key)))
-                    .and_then(|()| file.sync_all())
+                let written = file
+                    .set_len(0)
+                    .and_then(|()| file.write_all(&sealed))
+                    .and_then(|()| file.sync_all());
+                // Half a key would keep a full disk full.
+                written
+                    .inspect_err(|_| drop(fs::remove_file(&new_key)))
                     .map_err(Error::io("write", &new_key))
             }
             Step::RenameKey => {
                 fs::rename(&new_key, self.path.join(KEY)).map_err(Error::io("rename", &new_key))
             }
-            Step::WipeOldAnchor => self.wipe_slot(self.live_slot),
-        })
+            Step::WipeOldAnchor => self.wipe_slot(old_slot),
+        })?;
+        (self.key, self.live_slot) = (Zeroizing::new(key.to_vec()), Some(1 - old_slot));
+        Ok(())
     }
 
     fn wipe_slot(&self, slot: usize) -> Result<(), Error> {
         // Otherwise a power cut could bring back the key file that only this slot opens.
         files::sync(&self.path.join(KEY))?;
         files::sync(&self.path)?;
-        self.write_slot(slot, &[])
-    }
-
-    fn write_slot(&self, slot: usize, contents: &[u8]) -> Result<(), Error> {
-        let mut block = Zeroizing::new(vec![0; SLOT_LEN]);
-        block[..contents.len()].copy_from_slice(contents);
-        let path = self.path.join(ANCHOR);
-        let file = files::open_private(&path)?;
-        file.write_all_at(&block, (slot * SLOT_LEN) as u64)
-            .and_then(|()| file.sync_all())
-            .map_err(Error::io("write", &path))
+        self.anchors.wipe(slot)
     }
 }
 
@@ -178,37 +203,14 @@ fn lock(directory: &Path) -> Result<File, Error> {
     Ok(file)
 }
 
-/// An anchor encrypts one message in its life, so the nonce is zero.
-fn cipher(anchor: &[u8; 32]) -> ChaCha20Poly1305 {
-    ChaCha20Poly1305::new(&hash::short::<32>("key-file", &[anchor]).into())
-}
-
-fn seal(anchor: &[u8; 32], key: &[u8]) -> Vec<u8> {
-    let header = Kind::KeyFile.header();
-    let mut file = [&header[..], key, &[0; TAG_LEN]].concat();
-    let (body, tag) = file[HEADER_LEN..].split_at_mut(key.len());
-    let computed = cipher(anchor).encrypt_inout_detached(&Nonce::default(), &header, body.into());
-    tag.copy_from_slice(&computed.expect("a key file is far below the cipher's limit"));
-    file
-}
-
-fn unseal(slot: &[u8], sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>, DecodeError> {
-    let mut slot = Reader::open(Kind::Anchor, slot)?;
-    if slot.u8()? != UNWRAPPED {
-        return Err(DecodeError::Invalid("anchor protection"));
-    }
-    let (body, tag) = sealed.split_last_chunk::<TAG_LEN>().ok_or(DecodeError::Truncated)?;
-    let mut key = Zeroizing::new(body.to_vec());
-    let header = Kind::KeyFile.header();
-    cipher(slot.array()?)
-        .decrypt_inout_detached(&Nonce::default(), &header, key.as_mut_slice().into(), tag.into())
-        .map_err(|_| DecodeError::Invalid("authentication tag"))?;
-    Ok(key)
+fn file_key(anchor: &Anchor) -> [u8; 32] {
+    hash::short("key-file", &[&anchor[..]])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::anchor::{ANCHOR, SLOT_LEN};
 
     #[test]
     fn stopping_after_any_step_leaves_one_key_and_one_anchor() {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use keyfade_store::{Error, KeyDirectory};
+use keyfade_store::{Error, KeyDirectory, Protection};
 
 fn created(key: &[u8]) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
@@ -95,7 +95,7 @@ fn concurrent_updates_all_persist() {
         for mark in 0..8 {
             let path = directory.path();
             scope.spawn(move || {
-                let open = KeyDirectory::open(path).unwrap();
+                let mut open = KeyDirectory::open(path).unwrap();
                 let key = [open.key(), &[mark]].concat();
                 open.replace(&key).unwrap();
             });
@@ -104,4 +104,49 @@ fn concurrent_updates_all_persist() {
     let mut marks = KeyDirectory::open(directory.path()).unwrap().key().to_vec();
     marks.sort();
     assert_eq!(marks, [0, 1, 2, 3, 4, 5, 6, 7]);
+}
+
+#[test]
+fn an_update_can_be_tried_again_after_a_failure() {
+    let directory = created(b"old");
+    let mut open = KeyDirectory::open(directory.path()).unwrap();
+    fs::create_dir(directory.path().join("key.new")).unwrap();
+    assert!(open.replace(b"lost").is_err());
+    fs::remove_dir(directory.path().join("key.new")).unwrap();
+    open.replace(b"new").unwrap();
+    drop(open);
+    assert_eq!(KeyDirectory::open(directory.path()).unwrap().key(), b"new");
+}
+
+#[test]
+fn an_anchor_elsewhere_is_needed_and_never_shared() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [path, other, anchor, away] =
+        ["key", "other", "anchor", "away"].map(|name| scratch.path().join(name));
+    let protection = Protection::default().anchor_file(&anchor);
+    KeyDirectory::create_with(&path, b"old", &protection).unwrap().replace(b"new").unwrap();
+    assert!(!path.join("anchor").exists());
+    assert!(matches!(
+        KeyDirectory::create_with(other, b"", &protection),
+        Err(Error::AnchorExists(_))
+    ));
+
+    fs::rename(&anchor, &away).unwrap();
+    assert!(
+        matches!(KeyDirectory::open(&path), Err(Error::Io { path, .. }) if path.ends_with("anchor"))
+    );
+    fs::rename(&away, &anchor).unwrap();
+    assert_eq!(KeyDirectory::open(&path).unwrap().key(), b"new");
+}
+
+#[test]
+fn a_passphrase_stays_on_the_anchor_through_updates() {
+    let directory = tempfile::tempdir().unwrap();
+    KeyDirectory::create_with(&directory, b"old", &Protection::default().passphrase("right"))
+        .unwrap();
+    let open = |passphrase: &str| KeyDirectory::open_with(&directory, || Ok(passphrase.into()));
+    open("right").unwrap().replace(b"new").unwrap();
+    assert!(matches!(open("wrong"), Err(Error::WrongPassphrase(_))));
+    assert!(matches!(KeyDirectory::open(&directory), Err(Error::NoPassphrase(..))));
+    assert_eq!(open("right").unwrap().key(), b"new");
 }

@@ -2,9 +2,14 @@
 
 pub(crate) mod bench;
 pub(crate) mod connect;
+pub(crate) mod decrypt;
 pub(crate) mod demo;
+pub(crate) mod encrypt;
+pub(crate) mod forget;
 pub(crate) mod inspect;
+pub(crate) mod keygen;
 pub(crate) mod plan;
+pub(crate) mod recipient;
 pub(crate) mod serve;
 pub(crate) mod ticket;
 

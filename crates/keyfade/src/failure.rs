@@ -11,6 +11,8 @@ Exit codes:
   0  done
   1  anything else: disk, network, configuration
   2  wrong usage
+  3  not for this key
+  4  this key has forgotten it: punctured or expired
   5  damaged, forged, or past a stated limit
   6  the data may or may not have been delivered";
 
@@ -18,6 +20,8 @@ Exit codes:
 enum Code {
     Other = 1,
     Usage = 2,
+    NotForKey = 3,
+    Forgotten = 4,
     Damaged = 5,
     DeliveryUnknown = 6,
 }
@@ -45,6 +49,11 @@ impl Failure {
         Self::other(format_args!("cannot write to standard output: {cause}"))
     }
 
+    /// Says which of several files is at fault.
+    pub(crate) fn in_file(self, path: &std::path::Path) -> Self {
+        Self::new(self.code, format_args!("{path:?}: {}", self.message))
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         let _ = writeln!(io::stderr(), "keyfade: error: {}", self.message);
         ExitCode::from(self.code as u8)
@@ -61,6 +70,20 @@ impl From<keyfade_net::Error> for Failure {
             ErrorKind::Parameter => Code::Usage,
             ErrorKind::Damaged => Code::Damaged,
             ErrorKind::DeliveryUnknown => Code::DeliveryUnknown,
+            _ => Code::Other,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<keyfade_file::Error> for Failure {
+    fn from(error: keyfade_file::Error) -> Self {
+        use keyfade_file::ErrorKind;
+        let code = match error.kind() {
+            ErrorKind::Usage => Code::Usage,
+            ErrorKind::NotForKey => Code::NotForKey,
+            ErrorKind::Forgotten | ErrorKind::Expired => Code::Forgotten,
+            ErrorKind::Damaged => Code::Damaged,
             _ => Code::Other,
         };
         Self::new(code, error)

@@ -17,7 +17,9 @@ use crate::failure::Failure;
 /// Room for a fleet that reconnects all at once.
 const BACKLOG: u32 = 4096;
 
-pub(crate) fn start_logging(verbose: bool, quiet: bool) {
+/// Sets the limits, and starts the log.
+pub(crate) fn start(verbose: bool, quiet: bool) {
+    set_limits();
     let level = match (verbose, quiet) {
         (true, _) => Level::DEBUG,
         (_, true) => Level::WARN,
@@ -33,7 +35,7 @@ pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Turns core dumps off, and takes all the descriptors and locked memory that we are allowed.
-pub(crate) fn set_limits() {
+fn set_limits() {
     // A limit of 0 does not stop dumps that are piped to a crash reporter; 1 stops every kind.
     let smallest = getrlimit(Resource::Core).maximum.map_or(1, |allowed| allowed.min(1));
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(smallest), maximum: Some(smallest) });

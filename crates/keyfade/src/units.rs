@@ -1,9 +1,11 @@
 //! Times and sizes as people write them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use jiff::civil::date;
+use jiff::civil::{DateTime, date};
+use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
+use keyfade_file::Window;
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.trim().to_lowercase().parse::<Span>().ok();
@@ -12,6 +14,30 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     signed
         .and_then(|signed| signed.try_into().ok())
         .ok_or("write a length of time with its unit, as in 200ms, 30s, 10m, 1h, 30d or 5y")
+}
+
+pub(crate) fn parse_window(text: &str) -> Result<Window, &'static str> {
+    match text.trim().eq_ignore_ascii_case("never") {
+        true => Ok(Window::Unlimited),
+        false => parse_duration(text).map(Window::Of),
+    }
+}
+
+/// A moment without an offset is local time.
+pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case("now") {
+        return Ok(SystemTime::now());
+    }
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let moment = text.parse::<Timestamp>().ok().or_else(local);
+    moment
+        .and_then(|moment| moment.try_into().ok())
+        .ok_or("write a time as 2027-01-31, 2027-01-31T09:00, 2027-01-31T09:00:00Z or now")
+}
+
+pub(crate) fn time(moment: SystemTime) -> String {
+    timestamp(moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
 }
 
 pub(crate) fn duration(time: Duration) -> String {
@@ -45,9 +71,14 @@ pub(crate) fn timestamp(millis: u64) -> String {
     format!("{moment:.0}")
 }
 
-/// In the largest unit that gives at least 2, to one decimal.
+/// In the largest unit that gives 1 or at least 2, to one decimal.
 fn scaled(value: f64, units: &[(f64, &str)]) -> String {
-    let (size, name) = units.iter().rfind(|(size, _)| value >= 2.0 * size).unwrap_or(&units[0]);
+    let (size, name) =
+        units.iter().rfind(|(size, _)| value >= 2.0 * size || value == *size).unwrap_or(&units[0]);
+    let name = name
+        .strip_suffix('s')
+        .filter(|singular| value == *size && singular.len() > 2)
+        .unwrap_or(name);
     format!("{} {name}", (value / size * 10.0).round() / 10.0)
 }
 

@@ -323,7 +323,7 @@ fn load(directory: &Path) -> Result<Option<ServerState>, Error> {
 }
 
 fn store(directory: &Path, state: &ServerState) -> Result<(), Error> {
-    KeyDirectory::open(directory).and_then(|open| open.replace(&state.to_bytes())).or_fail()
+    KeyDirectory::open(directory).and_then(|mut open| open.replace(&state.to_bytes())).or_fail()
 }
 
 fn spawn<T: Send + 'static>(

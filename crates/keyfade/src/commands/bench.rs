@@ -34,7 +34,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         tracing::warn!("this is a debug build; measure with --release");
     }
 
-    process::set_limits();
     let bar = ProgressBar::no_length();
     let show = |done: usize, steps: usize| {
         bar.set_length(steps as u64);

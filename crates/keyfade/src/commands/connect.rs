@@ -46,7 +46,6 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    process::set_limits();
     let mut builder = Client::builder(arguments.address)
         .idempotent(arguments.idempotent)
         .early_data(!arguments.no_early_data);

@@ -1,106 +1,53 @@
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod connections;
+mod files;
 
-use data_encoding::{BASE64, HEXLOWER};
-use keyfade_flight::ServerKey;
-use keyfade_flight::schedule::Schedule;
-use keyfade_flight::server_state::ServerState;
-use keyfade_puncture::tb_bfe::PublicKey;
-use keyfade_store::KeyDirectory;
-use serde_json::json;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use super::read_server_key;
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::{process, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// A server.pub, or a server's state directory
+    /// An encrypted file, a key directory, a recipient file, a server.pub or a server's state
     path: PathBuf,
+    /// For an encrypted file: also say whether this key can still read it, and until when
+    #[arg(short, long, value_name = "DIR")]
+    identity: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
-pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), Failure> {
     let mut report = Report::default();
-    if arguments.path.is_dir() {
-        process::set_limits();
-        describe_state(&mut report, &arguments.path)?;
+    if path.join("server.pub").exists() {
+        connections::describe_state(&mut report, &path)?;
+    } else if path.is_dir() {
+        files::describe_key(&mut report, &path)?;
     } else {
-        describe_server_key(&mut report, &read_server_key(&arguments.path)?);
+        let start = start_of(&path)?;
+        if start.contains("age-encryption.org/") || start.contains("-----begin age") {
+            files::describe_file(&mut report, &path, identity.as_deref())?;
+        } else if start.contains("age-plugin-keyfade-") {
+            return Err(Failure::usage(format_args!(
+                "{path:?} only points to a key; inspect its directory"
+            )));
+        } else if start.contains("age1") && !start.contains("keyfade-server-") {
+            files::describe_recipients(&mut report, &path)?;
+        } else {
+            connections::describe_server_key(&mut report, &read_server_key(&path)?);
+        }
     }
-    report.print(arguments.json)
+    report.print(json)
 }
 
-fn describe_server_key(report: &mut Report, key: &ServerKey) {
-    report.add("kind", "a server's public key", json!({"kind": "server-key"}));
-    describe_kem(report, key.kem(), key.schedule());
-    let limit = key.max_early_data();
-    report.add("early data", format!("up to {limit} bytes"), json!({"max_early_data": limit}));
-    report.add("ALPN", key.alpn().unwrap_or("none"), json!({"alpn": key.alpn()}));
-    let name = key.server_name();
-    report.add("server name", name.unwrap_or("none"), json!({"server_name": name}));
-    // In the form that curl's --pinnedpubkey takes.
-    let pins: Vec<_> =
-        key.pins().iter().map(|pin| format!("sha256//{}", BASE64.encode(pin))).collect();
-    let text =
-        if pins.is_empty() { "none; a CA vouches for the server".into() } else { pins.join(";") };
-    report.add("certificate pins", text, json!({"pins": pins}));
-}
-
-fn describe_state(report: &mut Report, path: &Path) -> Result<(), Failure> {
-    let state = ServerState::from_bytes(KeyDirectory::open(path)?.key())
-        .map_err(|error| keyfade_store::Error::Damaged(path.to_owned(), error))?;
-    report.add("kind", "a server's state directory", json!({"kind": "server-state"}));
-    describe_kem(report, state.key.public_key(), state.schedule);
-    let next = state.key.next_epoch();
-    let start = units::timestamp(state.schedule.start_of(next));
-    report.add(
-        "holds",
-        format!("epochs from {next} on, which starts {start}; all before it are erased"),
-        json!({"next_epoch": next, "next_epoch_starts": start}),
-    );
-    let retired = state.retired.len();
-    report.add("retired keys", retired, json!({"retired_keys": retired}));
-    Ok(())
-}
-
-fn describe_kem(report: &mut Report, key: &PublicKey, schedule: Schedule) {
-    let (tree, filter, timing) = (key.tree(), key.filter(), schedule.timing);
-    let time = |millis| units::duration(Duration::from_millis(millis));
-    let digest = HEXLOWER.encode(key.digest());
-    report.add("scheme", "tb-bfe on BLS12-381", json!({"scheme": "tb-bfe"}));
-    report.add("digest", &digest, json!({"digest": digest}));
-
-    let [starts, ends] = [0, tree.epochs()].map(|epoch| units::timestamp(schedule.start_of(epoch)));
-    report.add("valid", format!("{starts} to {ends}"), json!({"starts": starts, "ends": ends}));
-    report.add(
-        "epochs",
-        format!(
-            "{} of {}, each open {} past its end",
-            tree.epochs(),
-            time(timing.epoch),
-            time(timing.grace)
-        ),
-        json!({"epochs": tree.epochs(), "epoch_ms": timing.epoch, "grace_ms": timing.grace}),
-    );
-    report.add(
-        "time tree",
-        format!("arity {}, depth {}", tree.arity(), tree.depth()),
-        json!({"arity": tree.arity(), "depth": tree.depth()}),
-    );
-    report.add(
-        "Bloom filter",
-        format!("k = {}, m = {} slots an epoch", filter.hashes(), filter.slots()),
-        json!({"k": filter.hashes(), "m": filter.slots(), "blocks": filter.blocks()}),
-    );
-    let size = key.ciphertext_len();
-    report.add("ciphertext", units::bytes(size as u64), json!({"ciphertext_bytes": size}));
-    report.add(
-        "clearance window",
-        time(timing.clearance_window),
-        json!({"clearance_window_ms": timing.clearance_window}),
-    );
+/// Enough of a file to tell its kind, in lower case.
+fn start_of(path: &Path) -> Result<String, Failure> {
+    let mut start = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
+    read.map_err(keyfade_store::Error::io("read", path))?;
+    Ok(String::from_utf8_lossy(&start).to_ascii_lowercase())
 }

@@ -1,117 +1,19 @@
-use std::time::Duration;
+mod connections;
+mod files;
 
-use keyfade_flight::capacity::Capacity;
-use keyfade_lab::plan::{self, ConnectionsPlan};
-use serde_json::json;
-
-use super::Load;
 use crate::failure::Failure;
-use crate::report::Report;
-use crate::{process, units};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Size a server's key, and measure what it would cost on this machine
-    Connections {
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        load: Load,
-        /// How long the key must last
-        #[arg(long, value_name = "TIME", default_value = "5y", value_parser = units::parse_duration)]
-        lifetime: Duration,
-    },
+    Connections(connections::Arguments),
+    /// Choose a file key's interval, by simulating its messages with this machine's costs
+    Files(files::Arguments),
 }
 
-pub(crate) fn run(Command::Connections { json, load, lifetime }: Command) -> Result<(), Failure> {
-    let Load { rate, epoch, failure_rate, hashes, clearance_window } = load;
-    let capacity = Capacity { rate, epoch, failure_rate, hashes, clearance_window, lifetime };
-    let sizing = capacity.sizing().map_err(Failure::usage)?;
-    let measure = || process::without_logging(|| plan::connections(&capacity, sizing));
-    let plan = process::with_spinner("measuring this machine", measure).map_err(Failure::other)?;
-
-    let mut report = Report::default();
-    describe_sizes(&mut report, &capacity, &plan);
-    describe_costs(&mut report, &plan);
-    report.print(json)?;
-    if plan.slot_cores + plan.handshake_cores > plan.cores as f64 {
-        tracing::warn!("this machine cannot keep up with that rate");
+pub(crate) fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Connections(arguments) => connections::run(arguments),
+        Command::Files(arguments) => files::run(arguments),
     }
-    Ok(())
-}
-
-fn describe_sizes(report: &mut Report, capacity: &Capacity, plan: &ConnectionsPlan) {
-    let (tree, filter, punctures) = (plan.sizing.tree, plan.sizing.filter, plan.sizing.punctures);
-    report.add(
-        "load",
-        format!(
-            "{} connections a second, {punctures} in an epoch of {}",
-            capacity.rate,
-            units::duration(capacity.epoch)
-        ),
-        json!({"rate": capacity.rate, "epoch_ms": plan.sizing.timing.epoch, "n": punctures}),
-    );
-    report.add(
-        "Bloom filter",
-        format!("k = {}, m = {} slots an epoch", filter.hashes(), filter.slots()),
-        json!({"k": filter.hashes(), "m": filter.slots()}),
-    );
-    let [full, double] = [1, 2].map(|factor| filter.failure_rate(factor * punctures));
-    report.add(
-        "fallbacks",
-        format!(
-            "at most {:.3}% at the end of a full epoch, {:.1}% at twice the load",
-            100.0 * full,
-            100.0 * double
-        ),
-        json!({"failure_rate": full, "failure_rate_at_double_load": double}),
-    );
-    let lasts = Duration::from_secs((capacity.epoch.as_secs_f64() * tree.epochs() as f64) as u64);
-    report.add(
-        "time tree",
-        format!("depth {}, {} epochs, {}", tree.depth(), tree.epochs(), units::duration(lasts)),
-        json!({"depth": tree.depth(), "epochs": tree.epochs(), "lifetime_s": lasts.as_secs()}),
-    );
-    for (label, field, bytes) in [
-        ("public key", "public_key_bytes", plan.public_key_bytes as u64),
-        ("key on disk", "secret_key_bytes", plan.secret_key_bytes as u64),
-        ("ciphertext", "ciphertext_bytes", plan.ciphertext_bytes as u64),
-        ("slot memory", "memory_bytes", plan.sizing.peak_slot_bytes()),
-    ] {
-        report.add(label, units::bytes(bytes), json!({field: bytes}));
-    }
-}
-
-fn describe_costs(report: &mut Report, plan: &ConnectionsPlan) {
-    let (encapsulate, slot, handshake) = (plan.encapsulate, plan.slot, plan.handshake);
-    report.add(
-        "client CPU",
-        format!("{} for each ciphertext", units::duration(encapsulate)),
-        json!({"encapsulate_us": units::micros(encapsulate)}),
-    );
-    report.add(
-        "deriving slots",
-        format!(
-            "{:.1}% of a core, always ({} a slot)",
-            100.0 * plan.slot_cores,
-            units::duration(slot)
-        ),
-        json!({"slot_us": units::micros(slot), "slot_cores": plan.slot_cores}),
-    );
-    report.add(
-        "handshakes",
-        format!(
-            "{:.1}% of a core at full load ({} each)",
-            100.0 * plan.handshake_cores,
-            units::duration(handshake)
-        ),
-        json!({"handshake_us": units::micros(handshake), "handshake_cores": plan.handshake_cores}),
-    );
-    let share = (plan.slot_cores + plan.handshake_cores) / plan.cores as f64;
-    report.add(
-        "server CPU",
-        format!("{:.1}% of this machine's {} cores", 100.0 * share, plan.cores),
-        json!({"cpu_share": share, "cores": plan.cores}),
-    );
 }

@@ -67,7 +67,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         builder = builder.alpn(protocol);
     }
 
-    process::set_limits();
     process::block_on(async {
         // Binding comes first, so that a wrong address touches no key.
         let listener = process::listen(&arguments.listen).await?;

@@ -1,6 +1,8 @@
 //! The `keyfade` command, run as a user would run it.
 
 mod crash;
+mod faults;
+mod files;
 mod impostor;
 mod memory;
 mod messages;

@@ -1,7 +1,7 @@
 //! Runs the real `keyfade` command in scratch directories, on loopback.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -39,12 +39,17 @@ impl Scratch {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
-        let mut command = Command::new(if program == "keyfade" {
-            env!("CARGO_BIN_EXE_keyfade")
-        } else {
-            program
-        });
-        command.args(words).current_dir(&self.0).env("XDG_CACHE_HOME", self.path("cache"));
+        // Our programs come first, and nothing of the user's own is read or written.
+        let ours = Path::new(env!("CARGO_BIN_EXE_keyfade")).parent().unwrap().display();
+        let path =
+            format!("{}:{ours}:{}", self.path("bin").display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new(program);
+        command
+            .args(words)
+            .current_dir(&self.0)
+            .env("PATH", path)
+            .env("XDG_CACHE_HOME", self.path("cache"));
+        command.env("GNUPGHOME", self.path("gnupg")).env_remove("KEYFADE_PASSPHRASE_FILE");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -57,6 +62,15 @@ impl Scratch {
         let output = output.unwrap_or_else(|error| panic!("cannot run `{line}`: {error}"));
         let stderr = String::from_utf8_lossy(&output.stderr).into();
         Ran { code: output.status.code().unwrap(), stdout: output.stdout, stderr }
+    }
+
+    /// Makes a file key in the directory `name`, and returns its recipient.
+    pub(crate) fn keygen(&self, name: &str, options: &str) -> String {
+        self.run(&format!("keyfade keygen -o {name} {options}"), b"")
+            .ends(0, "")
+            .text()
+            .trim()
+            .into()
     }
 
     /// A small server with its state in `state`.

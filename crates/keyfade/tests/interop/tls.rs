@@ -1,12 +1,8 @@
-//! keyfade against programs that know nothing of it: curl, `openssl s_client` and Python's HTTP
-//! server. A missing program fails the test.
+//! curl, `openssl s_client` and Python's HTTP server.
 
-mod support;
-
-use std::fs;
 use std::process::Child;
 
-use support::*;
+use super::*;
 
 const PAGE: &str = "a page from a real HTTP server";
 

@@ -1,0 +1,218 @@
+use std::collections::HashSet;
+use std::fmt;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use age::armor::{ArmoredWriter, Format};
+use age::{EncryptError, Encryptor};
+use age_core::format::{FileKey, Stanza};
+use keyfade_store::files;
+
+use crate::encrypted::copy;
+use crate::identities::{self, Identity};
+use crate::{Error, Recipient, openpgp, stanza, typed_text};
+
+/// The largest stanza is under 4 kB, so every header that we write is one that we and age will read.
+const MAX_RECIPIENTS: usize = 500;
+
+/// Whom a file is for: keyfade recipients, age's own, or a passphrase.
+#[derive(Default)]
+pub struct Recipients {
+    ours: Vec<Recipient>,
+    plain: Vec<Box<dyn age::Recipient>>,
+    tags: Vec<String>,
+    armor: bool,
+}
+
+impl Recipients {
+    /// Adds a keyfade recipient, or one of age's X25519, ML-KEM or hardware-key recipients.
+    #[expect(deprecated, reason = "most age users still have the classic kinds")]
+    pub fn add(&mut self, recipient: &str) -> Result<(), Error> {
+        fn plain<T: age::Recipient + std::str::FromStr + 'static>(
+            text: &str,
+        ) -> Option<Box<dyn age::Recipient>> {
+            Some(Box::new(text.parse::<T>().ok()?))
+        }
+        let text = recipient.trim().to_ascii_lowercase();
+        if Recipient::is_meant_by(&text) {
+            self.push(text.parse()?);
+            return Ok(());
+        }
+        let kinds = [
+            plain::<age::x25519::Recipient>,
+            plain::<age::pq::Recipient>,
+            plain::<age::tag::Recipient>,
+            plain::<age::tagpq::Recipient>,
+        ];
+        // The text may be a secret given by mistake, so no message shows it.
+        self.plain.push(kinds.iter().find_map(|parse| parse(&text)).ok_or_else(|| {
+            Error::damaged(match text.starts_with("age1") {
+                true => "the recipient is damaged, or is for an age plugin other than keyfade",
+                false => "that is not a recipient: those start with age1",
+            })
+        })?);
+        Ok(())
+    }
+
+    /// Adds each recipient in a file, one to a line.
+    ///
+    /// Line ends, a byte-order mark, letter case, `#` comments, a heading, a name before the
+    /// recipient and wrapped lines make no difference. An OpenPGP signature in it is not checked.
+    pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        let file = files::read(path, typed_text::MAX_FILE_LEN)?;
+        let (text, signature) = openpgp::split(&file);
+        if signature.is_some() {
+            tracing::warn!("{path:?} is signed, but no signer was named, so that was not checked");
+        }
+        self.add_text(text).map_err(|error| error.within(format_args!("{path:?}")))
+    }
+
+    /// Adds the recipient of a key directory, or those of an identities file.
+    pub fn add_identity(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+        identities::load(path.as_ref())?.into_iter().try_for_each(|identity| match identity {
+            Identity::Directory(path) => {
+                Recipient::of_directory(path).map(|recipient| self.push(recipient))
+            }
+            Identity::Age(_, recipient) => self.add(&recipient),
+        })
+    }
+
+    /// Adds a passphrase, which age allows only alone.
+    pub fn add_passphrase(&mut self, passphrase: String) {
+        self.plain.push(Box::new(age::scrypt::Recipient::new(passphrase.into())));
+    }
+
+    /// Adds a keyfade recipient that is parsed already.
+    pub fn push(&mut self, recipient: Recipient) {
+        if !self.ours.contains(&recipient) {
+            self.ours.push(recipient);
+        }
+    }
+
+    /// Tags the file for every keyfade recipient.
+    pub fn add_tag(&mut self, text: impl Into<String>) {
+        self.tags.push(text.into());
+    }
+
+    /// Writes age's text armor in place of binary.
+    pub fn set_armor(&mut self, armor: bool) {
+        self.armor = armor;
+    }
+
+    /// The keyfade recipients so far.
+    pub fn keyfade_recipients(&self) -> &[Recipient] {
+        &self.ours
+    }
+
+    /// Streams `input` into an age file dated `now`.
+    pub fn encrypt(
+        &self,
+        now: SystemTime,
+        input: impl Read,
+        output: impl Write,
+    ) -> Result<(), Error> {
+        let encryptor = self.encryptor(now)?;
+        let format = if self.armor { Format::AsciiArmor } else { Format::Binary };
+        let armored =
+            ArmoredWriter::wrap_output(BufWriter::new(output), format).map_err(Error::writing)?;
+        let mut stream = encryptor.wrap_output(armored).map_err(Error::writing)?;
+        copy(input, &mut stream, |cause| {
+            Error::local(format_args!("cannot read the input: {cause}"))
+        })?;
+        stream
+            .finish()
+            .and_then(ArmoredWriter::finish)
+            .and_then(|mut output| output.flush())
+            .map_err(Error::writing)
+    }
+
+    pub(crate) fn add_text(&mut self, file: &[u8]) -> Result<(), Error> {
+        let mut found: Vec<(usize, String)> = Vec::new();
+        for (index, (number, line)) in typed_text::lines(file)?.into_iter().enumerate() {
+            let line = line.to_ascii_lowercase();
+            let words: Vec<_> = line.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+            let recipients: Vec<_> = words.iter().filter(|word| word.starts_with("age1")).collect();
+            match found.last_mut() {
+                _ if !recipients.is_empty() => {
+                    found.extend(recipients.iter().map(|text| (number, text.to_string())))
+                }
+                // A wrong guess here fails the checksum.
+                Some((_, wrapped)) if words.len() == 1 => wrapped.push_str(&line),
+                None if index == 0
+                    && words.iter().all(|word| word.len() < 30)
+                    && !line.contains('@') => {}
+                _ => found.push((number, line)),
+            }
+        }
+        if found.is_empty() {
+            return Err(Error::damaged("it holds no recipient; those start with age1"));
+        }
+        if found.len() > MAX_RECIPIENTS {
+            return Err(too_many());
+        }
+        found.iter().try_for_each(|(number, text)| {
+            self.add(text).map_err(|error| error.within(format_args!("line {number}")))
+        })
+    }
+
+    fn encryptor(&self, now: SystemTime) -> Result<Encryptor, Error> {
+        if self.ours.is_empty() && !self.tags.is_empty() {
+            return Err(Error::usage("tags need a keyfade recipient"));
+        }
+        if !self.ours.is_empty() && !self.plain.is_empty() {
+            tracing::warn!(
+                "a plain age recipient can read this file too, and its key never forgets"
+            );
+        }
+        let tagged = |recipient: &Recipient| {
+            self.tags.iter().try_fold(recipient.clone(), |so_far, tag| so_far.with_tag(tag))
+        };
+        let dated = self
+            .ours
+            .iter()
+            .map(|recipient| Ok(Dated(tagged(recipient)?, now)))
+            .collect::<Result<Vec<_>, Error>>()?;
+        let all = || {
+            dated
+                .iter()
+                .map(|dated| dated as &dyn age::Recipient)
+                .chain(self.plain.iter().map(|plain| &**plain))
+        };
+        if all().count() > MAX_RECIPIENTS {
+            return Err(too_many());
+        }
+        Encryptor::with_recipients(all()).map_err(|error| match error {
+            EncryptError::IncompatibleRecipients { .. } => {
+                Error::usage("post-quantum recipients cannot share a file with others, which would undo their protection")
+            }
+            EncryptError::MissingRecipients => Error::usage("name at least one recipient"),
+            EncryptError::MixedRecipientAndPassphrase => Error::usage("a passphrase cannot share a file with recipients"),
+            error => Error::local(error),
+        })
+    }
+}
+
+impl fmt::Debug for Recipients {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recipients").field("keyfade", &self.ours).finish_non_exhaustive()
+    }
+}
+
+struct Dated(Recipient, SystemTime);
+
+impl age::Recipient for Dated {
+    fn wrap_file_key(
+        &self,
+        file_key: &FileKey,
+    ) -> Result<(Vec<Stanza>, HashSet<String>), EncryptError> {
+        let stanza = stanza::wrap(&self.0, self.1, file_key).map_err(io::Error::other)?;
+        let labels = self.0.is_post_quantum().then(|| stanza::POST_QUANTUM_LABEL.into());
+        Ok((vec![stanza], labels.into_iter().collect()))
+    }
+}
+
+fn too_many() -> Error {
+    Error::damaged(format_args!("a file may have at most {MAX_RECIPIENTS} recipients"))
+}

@@ -1,0 +1,88 @@
+use std::fmt;
+
+use keyfade_core::Entropy;
+
+/// Why a file or key could not be used. The message names the cause and the next step.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The classes of [`Error`] that a program may want to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call asks for something that is not allowed.
+    Usage,
+    /// A disk, a pipe, a passphrase or another program failed.
+    Local,
+    /// The file is not for any of these keys.
+    NotForKey,
+    /// The key was told to forget the file, its tag or its span of time.
+    Forgotten,
+    /// The file is older than the key's window.
+    Expired,
+    /// A file, key or signature is damaged, forged, or past a stated limit.
+    Damaged,
+}
+
+impl Error {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn usage(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn local(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Local, message)
+    }
+
+    pub(crate) fn damaged(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Damaged, message)
+    }
+
+    pub(crate) fn writing(cause: std::io::Error) -> Self {
+        Self::local(format_args!("cannot write the output: {cause}"))
+    }
+
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        Self::new(self.kind, format_args!("{place}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<keyfade_store::Error> for Error {
+    fn from(error: keyfade_store::Error) -> Self {
+        if error.is_damage() { Self::damaged(error) } else { Self::local(error) }
+    }
+}
+
+impl From<keyfade_puncture::Error> for Error {
+    fn from(error: keyfade_puncture::Error) -> Self {
+        match error {
+            keyfade_puncture::Error::Parameter(_) => Self::usage(error),
+            keyfade_puncture::Error::Damaged(_) => Self::damaged(error),
+            _ => Self::local(error),
+        }
+    }
+}
+
+pub(crate) fn entropy() -> Result<Entropy, Error> {
+    Entropy::from_os()
+        .map_err(|cause| Error::local(format_args!("the system gave no randomness: {cause}")))
+}

@@ -1,0 +1,60 @@
+//! Standard [age](https://age-encryption.org) files that a key can forget.
+//!
+//! Anyone encrypts to a short [`Recipient`], offline. Its [`Key`] can later forget one file,
+//! everything under a tag, or a span of time, so that no copy opens again, even for a thief.
+//!
+//! ```
+//! use std::time::{Duration, SystemTime};
+//! use keyfade_file::{Encrypted, ErrorKind, Key, KeyOptions, Keys, Recipients, Window};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let directory = scratch.path().join("key");
+//! let now = SystemTime::now();
+//! let month = Window::Of(Duration::from_secs(30 * 86_400));
+//! let mut key = KeyOptions::new(month).create(&directory, now)?;
+//!
+//! let mut recipients = Recipients::default();
+//! recipients.add(&key.recipient().to_string())?;
+//! let mut file = Vec::new();
+//! recipients.encrypt(now, &b"for your eyes only"[..], &mut file)?;
+//!
+//! let this_file = key.select_file(Encrypted::new(&file[..])?)?;
+//! key.forget(&this_file)?;
+//!
+//! let error = Keys::from(key).read(Encrypted::new(&file[..])?, Vec::new()).unwrap_err();
+//! assert_eq!(error.kind(), ErrorKind::Forgotten);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Time always comes in as an argument. Warnings go to the `tracing` crate.
+
+mod decrypt;
+mod encrypt;
+mod encrypted;
+mod error;
+mod identities;
+mod journal;
+mod key;
+mod key_state;
+pub mod openpgp;
+mod output;
+#[doc(hidden)]
+pub mod plugin;
+mod recipient;
+mod selection;
+mod stanza;
+mod typed_text;
+
+pub use decrypt::{Afterwards, Keys};
+pub use encrypt::Recipients;
+pub use encrypted::{Encrypted, FileLabel};
+pub use error::{Error, ErrorKind};
+#[doc(hidden)]
+pub use key::HORIZON;
+pub use key::{Key, KeyOptions, Window};
+pub use output::Output;
+pub use recipient::Recipient;
+pub use selection::{Expiry, Selection};
+
+/// Asks the user for a passphrase, given a prompt.
+pub type AskPassphrase<'a> = &'a mut dyn FnMut(&str) -> std::io::Result<String>;

@@ -1,0 +1,225 @@
+//! The age plugin protocol (c2sp.org/age-plugin), for `age-plugin-keyfade`.
+//!
+//! The plugin never punctures: age takes the file key before it has authenticated the file or
+//! written its output, so a damaged copy would destroy the good one.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Write};
+use std::time::SystemTime;
+
+use age_core::format::{FileKey, Stanza};
+use age_core::secrecy::ExposeSecret;
+use data_encoding::BASE64_NOPAD;
+use zeroize::Zeroizing;
+
+use crate::decrypt::refuse_read_once;
+use crate::identities::{self, Identity};
+use crate::{AskPassphrase, Error, ErrorKind, Key, Recipient, stanza};
+
+/// Twice the largest header that age accepts.
+const MAX_INPUT_LEN: u64 = 4 << 20;
+const COLUMNS: usize = 64;
+
+/// Runs one state machine. `passphrase` is tried before age is asked to prompt.
+pub fn run(
+    state_machine: &str,
+    input: impl BufRead,
+    output: impl Write,
+    now: SystemTime,
+    passphrase: Option<AskPassphrase<'_>>,
+) -> io::Result<()> {
+    let mut client = Client { input: input.take(MAX_INPUT_LEN), output };
+    match state_machine {
+        "recipient-v1" => wrap(&mut client, now)?,
+        "identity-v1" => unwrap(&mut client, now, passphrase)?,
+        _ => {
+            return Err(io::Error::other(
+                "age asked for a protocol that this release does not know",
+            ));
+        }
+    }
+    client.send("done", &[])
+}
+
+fn wrap(client: &mut Client<impl BufRead, impl Write>, now: SystemTime) -> io::Result<()> {
+    let commands = client.receive_all()?;
+    let mut recipients = Vec::new();
+    for (command, kind) in [("add-recipient", "recipient"), ("add-identity", "identity")] {
+        for (index, text) in arguments(&commands, command).enumerate() {
+            let parsed = if kind == "recipient" {
+                text.parse()
+            } else {
+                directory(text).and_then(Recipient::of_directory)
+            };
+            match parsed {
+                Ok(recipient) => recipients.push(recipient),
+                Err(error) => return client.tell(&format!("error {kind} {index}"), error),
+            }
+        }
+    }
+    if commands.iter().any(|command| command.tag == "extension-labels") {
+        let post_quantum = recipients.iter().all(Recipient::is_post_quantum);
+        let line = if post_quantum {
+            format!("labels {}", stanza::POST_QUANTUM_LABEL)
+        } else {
+            "labels".into()
+        };
+        client.call(&line, &[])?;
+    }
+    for (file, command) in
+        commands.iter().filter(|command| command.tag == "wrap-file-key").enumerate()
+    {
+        let file_key =
+            FileKey::new(Box::new(command.body[..].try_into().map_err(io::Error::other)?));
+        for recipient in &recipients {
+            match stanza::wrap(recipient, now, &file_key) {
+                Ok(Stanza { tag, args, body }) => {
+                    client.call(
+                        &format!("recipient-stanza {file} {tag} {}", args.join(" ")),
+                        &body,
+                    )?;
+                }
+                Err(error) => return client.tell("error internal", error),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn unwrap(
+    client: &mut Client<impl BufRead, impl Write>,
+    now: SystemTime,
+    mut passphrase: Option<AskPassphrase<'_>>,
+) -> io::Result<()> {
+    let commands = client.receive_all()?;
+    let mut files: BTreeMap<&str, Vec<Stanza>> = BTreeMap::new();
+    for command in commands.iter().filter(|command| command.tag == "recipient-stanza") {
+        if let [file, tag, args @ ..] = &command.args[..] {
+            let stanza =
+                Stanza { tag: tag.clone(), args: args.to_vec(), body: command.body.clone() };
+            files.entry(file).or_default().push(stanza);
+        }
+    }
+    files.retain(|_, stanzas| stanzas.iter().any(|stanza| stanza::label(stanza).is_some()));
+
+    // Failures go out as messages: an error would stop age from trying its other identities.
+    for identity in arguments(&commands, "add-identity") {
+        if files.is_empty() {
+            break;
+        }
+        let mut ask = |prompt: &str| match &mut passphrase {
+            Some(ask) => ask(prompt),
+            None => client.ask_secret(prompt),
+        };
+        let opened = directory(identity).and_then(|path| Key::open(path, &mut ask));
+        let mut key = match opened.and_then(|key| refuse_read_once(&key).map(|()| key)) {
+            Ok(key) => key,
+            Err(error) => {
+                client.tell("msg", error)?;
+                continue;
+            }
+        };
+        key.expire(now);
+        for (file, stanzas) in std::mem::take(&mut files) {
+            match stanza::unwrap_all(&key.state, &stanzas) {
+                Ok(opened) => drop(
+                    client.call(&format!("file-key {file}"), opened[0].file_key.expose_secret())?,
+                ),
+                Err(error) => {
+                    if error.kind() != ErrorKind::NotForKey {
+                        client.tell("msg", error)?;
+                    }
+                    files.insert(file, stanzas);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn arguments<'a>(commands: &'a [Stanza], name: &'a str) -> impl Iterator<Item = &'a str> {
+    commands
+        .iter()
+        .filter(move |command| command.tag == name)
+        .map(|command| command.args.first().map_or("", |text| text))
+}
+
+fn directory(identity: &str) -> Result<std::path::PathBuf, Error> {
+    match identities::parse(identity)? {
+        Identity::Directory(path) => Ok(path),
+        Identity::Age(..) => Err(Error::usage("that is not a keyfade identity")),
+    }
+}
+
+/// The age program at the other end. Each message is a stanza.
+struct Client<R, W> {
+    input: R,
+    output: W,
+}
+
+impl<R: BufRead, W: Write> Client<R, W> {
+    fn receive_all(&mut self) -> io::Result<Vec<Stanza>> {
+        let messages = std::iter::repeat_with(|| self.receive());
+        messages
+            .take_while(|message| !message.as_ref().is_ok_and(|stanza| stanza.tag == "done"))
+            .collect()
+    }
+
+    fn call(&mut self, line: &str, body: &[u8]) -> io::Result<Stanza> {
+        self.send(line, body)?;
+        self.receive()
+    }
+
+    fn tell(&mut self, line: &str, error: Error) -> io::Result<()> {
+        self.call(line, error.to_string().as_bytes()).map(drop)
+    }
+
+    fn ask_secret(&mut self, prompt: &str) -> io::Result<String> {
+        match self.call("request-secret", format!("{prompt}:").as_bytes())? {
+            answer if answer.tag == "ok" => {
+                String::from_utf8(answer.body).map_err(io::Error::other)
+            }
+            _ => Err(io::Error::other("age could not ask for it")),
+        }
+    }
+
+    fn send(&mut self, line: &str, body: &[u8]) -> io::Result<()> {
+        writeln!(self.output, "-> {line}")?;
+        let encoded = Zeroizing::new(BASE64_NOPAD.encode(body));
+        // The last line is always short, even if that makes it empty.
+        for start in (0..=encoded.len()).step_by(COLUMNS) {
+            writeln!(self.output, "{}", &encoded[start..encoded.len().min(start + COLUMNS)])?;
+        }
+        self.output.flush()
+    }
+
+    fn receive(&mut self) -> io::Result<Stanza> {
+        let first = self.line()?;
+        let mut words = first
+            .strip_prefix("-> ")
+            .ok_or(io::ErrorKind::InvalidData)?
+            .split(' ')
+            .map(String::from);
+        let mut stanza = Stanza {
+            tag: words.next().unwrap_or_default(),
+            args: words.collect(),
+            body: Vec::new(),
+        };
+        loop {
+            let line = self.line()?;
+            stanza.body.extend(BASE64_NOPAD.decode(line.as_bytes()).map_err(io::Error::other)?);
+            if line.len() < COLUMNS {
+                return Ok(stanza);
+            }
+        }
+    }
+
+    fn line(&mut self) -> io::Result<Zeroizing<String>> {
+        let mut line = Zeroizing::new(String::new());
+        self.input.read_line(&mut line)?;
+        match line.pop() {
+            Some('\n') => Ok(line),
+            _ => Err(io::Error::other("age's message is cut short, or past the limit of 4 MiB")),
+        }
+    }
+}

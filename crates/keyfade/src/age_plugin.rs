@@ -1,0 +1,34 @@
+use std::io;
+use std::time::SystemTime;
+
+use clap::Parser;
+
+use crate::failure::Failure;
+use crate::{process, terminal};
+
+/// The plugin through which age and sops use keyfade keys
+///
+/// Put it on PATH; age starts it when it meets a keyfade recipient or identity. It never makes a
+/// key forget a file: run `keyfade forget` for that.
+#[derive(Parser)]
+#[command(name = "age-plugin-keyfade", version, arg_required_else_help = true)]
+struct Arguments {
+    /// The protocol that age wants to speak
+    #[arg(long, value_name = "STATE-MACHINE")]
+    age_plugin: String,
+}
+
+pub(crate) fn run() -> Result<(), Failure> {
+    let Arguments { age_plugin } = Arguments::parse();
+    process::start(false, false);
+    let mut from_file = terminal::ask_passphrase;
+    let passphrase = terminal::passphrase_file().map(|_| &mut from_file as _);
+    keyfade_file::plugin::run(
+        &age_plugin,
+        io::stdin().lock(),
+        io::stdout().lock(),
+        SystemTime::now(),
+        passphrase,
+    )
+    .map_err(Failure::other)
+}

@@ -1,0 +1,85 @@
+//! The `keyfade` command's subcommands.
+
+use std::io::{self, Write};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::*;
+use crate::failure::{self, Failure};
+use crate::process;
+
+/// Public-key encryption where you decide who can decrypt, and until when
+#[derive(Parser)]
+#[command(name = "keyfade", version, after_help = failure::EXIT_CODES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Also log every connection and epoch
+    #[arg(short, long, global = true, conflicts_with = "quiet")]
+    verbose: bool,
+    /// Log only warnings and errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Send a file in a first flight on loopback, then replay it and steal the key
+    Try(demo::Arguments),
+    /// End TLS in front of a TCP service, taking data from first flights
+    Serve(serve::Arguments),
+    /// Connect standard input and output, or a local port, to a server
+    Connect(connect::Arguments),
+    /// Write a one-use PSK with which `openssl s_client` can send early data
+    Ticket(ticket::Arguments),
+    /// Make a key for files, which can forget them
+    Keygen(keygen::Arguments),
+    /// Print a key's recipient, with tags or an OpenPGP signature if wanted
+    Recipient(recipient::Arguments),
+    /// Encrypt a file, in age's format
+    Encrypt(encrypt::Arguments),
+    /// Decrypt an age file, and perhaps forget it
+    Decrypt(decrypt::Arguments),
+    /// Make a key forget files, a tag or a span of time, for good
+    Forget(forget::Arguments),
+    /// Describe a key, a public key or an encrypted file
+    Inspect(inspect::Arguments),
+    /// Work out sizes and costs before you deploy
+    #[command(subcommand)]
+    Plan(plan::Command),
+    /// Measure this machine
+    Bench(bench::Arguments),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+pub(crate) fn run() -> Result<(), Failure> {
+    let arguments = Arguments::parse();
+    process::start(arguments.verbose, arguments.quiet);
+    keyfade_net::wipe_openssl_memory();
+    match arguments.command {
+        Command::Try(arguments) => demo::run(arguments),
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Connect(arguments) => connect::run(arguments),
+        Command::Ticket(arguments) => ticket::run(arguments),
+        Command::Keygen(arguments) => keygen::run(arguments),
+        Command::Recipient(arguments) => recipient::run(arguments),
+        Command::Encrypt(arguments) => encrypt::run(arguments),
+        Command::Decrypt(arguments) => decrypt::run(arguments),
+        Command::Forget(arguments) => forget::run(arguments),
+        Command::Inspect(arguments) => inspect::run(arguments),
+        Command::Plan(command) => plan::run(command),
+        Command::Bench(arguments) => bench::run(arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "keyfade", &mut script);
+            io::stdout().write_all(&script).map_err(Failure::output)
+        }
+        Command::Man => {
+            let page = clap_mangen::Man::new(Arguments::command());
+            page.render(&mut io::stdout()).map_err(Failure::output)
+        }
+    }
+}

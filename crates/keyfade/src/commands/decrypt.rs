@@ -1,0 +1,47 @@
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use keyfade_file::{Afterwards, Encrypted, Keys};
+
+use crate::failure::Failure;
+use crate::{streams, terminal};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The file to decrypt [default: standard input]
+    #[arg(value_name = "IN")]
+    input: Option<PathBuf>,
+    /// A key directory, or an age identities file
+    #[arg(short, long, value_name = "KEY")]
+    identity: Vec<PathBuf>,
+    /// Make the key forget this file, once all of it is safely written
+    #[arg(long, conflicts_with = "keep")]
+    forget: bool,
+    /// Leave the file readable, even with a read-once key
+    #[arg(long)]
+    keep: bool,
+    /// Where to write [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let afterwards = match (arguments.forget, arguments.keep) {
+        (true, _) => Afterwards::Forget,
+        (_, true) => Afterwards::Keep,
+        _ => Afterwards::AsEachKeySays,
+    };
+    let file = Encrypted::new(streams::input(arguments.input.as_deref())?)?;
+    let output = streams::output(arguments.output.as_deref(), true)?;
+    let mut keys =
+        Keys::open(&arguments.identity, SystemTime::now(), &mut terminal::ask_passphrase)?;
+    if file.other_recipients() == ["scrypt"] {
+        let passphrase = terminal::ask_passphrase("Passphrase for the file");
+        keys.add_passphrase(
+            passphrase.map_err(|cause| Failure::other(format_args!("no passphrase: {cause}")))?,
+        );
+    } else if arguments.identity.is_empty() {
+        return Err(Failure::usage("name a key with -i"));
+    }
+    Ok(keys.decrypt(file, output, afterwards)?)
+}

@@ -1,0 +1,71 @@
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use keyfade_file::{Recipients, openpgp};
+
+use crate::failure::Failure;
+use crate::{streams, terminal};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("for").required(true).multiple(true))]
+pub(crate) struct Arguments {
+    /// The file to encrypt [default: standard input]
+    #[arg(value_name = "IN")]
+    input: Option<PathBuf>,
+    /// A keyfade or age recipient
+    #[arg(short, long, group = "for")]
+    recipient: Vec<String>,
+    /// A file of recipients, one to a line
+    #[arg(short = 'R', long, value_name = "FILE", group = "for")]
+    recipients_file: Vec<PathBuf>,
+    /// Encrypt to this key directory or identities file
+    #[arg(short, long, value_name = "KEY", group = "for")]
+    identity: Vec<PathBuf>,
+    /// Encrypt to a passphrase alone, which can never forget
+    #[arg(short, long, group = "for", conflicts_with_all = ["recipient", "recipients_file", "identity"])]
+    passphrase: bool,
+    /// Insist that each -R file is a recipient signed by the OpenPGP key with this fingerprint
+    #[arg(
+        long,
+        value_name = "FINGERPRINT",
+        requires = "recipients_file",
+        conflicts_with = "recipient"
+    )]
+    signer: Option<String>,
+    /// A name by which the recipient can forget this file along with others
+    #[arg(long, value_name = "TEXT")]
+    tag: Vec<String>,
+    /// Write text in place of binary
+    #[arg(short, long)]
+    armor: bool,
+    /// Where to write [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+    let mut recipients = Recipients::default();
+    arguments.recipient.iter().try_for_each(|text| recipients.add(text))?;
+    arguments.identity.iter().try_for_each(|path| recipients.add_identity(path))?;
+    for path in &arguments.recipients_file {
+        match &arguments.signer {
+            Some(fingerprint) => recipients.push(openpgp::verify(path, fingerprint)?),
+            None => recipients.add_file(path)?,
+        }
+    }
+    arguments.tag.into_iter().for_each(|tag| recipients.add_tag(tag));
+    recipients.set_armor(arguments.armor);
+
+    let input = streams::input(arguments.input.as_deref())?;
+    let mut output = streams::output(arguments.output.as_deref(), false)?;
+    if output.is_terminal() && !arguments.armor && arguments.output.is_none() {
+        return Err(Failure::usage(
+            "binary would garble the terminal; use -o FILE, or -a for text",
+        ));
+    }
+    if arguments.passphrase {
+        recipients.add_passphrase(terminal::choose_passphrase()?);
+    }
+    recipients.encrypt(SystemTime::now(), input, &mut output)?;
+    Ok(output.finish(false)?)
+}

@@ -1,0 +1,85 @@
+use std::path::Path;
+use std::time::Duration;
+
+use data_encoding::{BASE64, HEXLOWER};
+use keyfade_flight::ServerKey;
+use keyfade_flight::schedule::Schedule;
+use keyfade_flight::server_state::ServerState;
+use keyfade_puncture::tb_bfe::PublicKey;
+use keyfade_store::KeyDirectory;
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::report::Report;
+use crate::units;
+
+pub(super) fn describe_server_key(report: &mut Report, key: &ServerKey) {
+    report.add("kind", "a server's public key", json!({"kind": "server-key"}));
+    describe_kem(report, key.kem(), key.schedule());
+    let limit = key.max_early_data();
+    report.add("early data", format!("up to {limit} bytes"), json!({"max_early_data": limit}));
+    report.add("ALPN", key.alpn().unwrap_or("none"), json!({"alpn": key.alpn()}));
+    let name = key.server_name();
+    report.add("server name", name.unwrap_or("none"), json!({"server_name": name}));
+    // In the form that curl's --pinnedpubkey takes.
+    let pins: Vec<_> =
+        key.pins().iter().map(|pin| format!("sha256//{}", BASE64.encode(pin))).collect();
+    let text =
+        if pins.is_empty() { "none; a CA vouches for the server".into() } else { pins.join(";") };
+    report.add("certificate pins", text, json!({"pins": pins}));
+}
+
+pub(super) fn describe_state(report: &mut Report, path: &Path) -> Result<(), Failure> {
+    let state = ServerState::from_bytes(KeyDirectory::open(path)?.key())
+        .map_err(|error| keyfade_store::Error::Damaged(path.to_owned(), error))?;
+    report.add("kind", "a server's state directory", json!({"kind": "server-state"}));
+    describe_kem(report, state.key.public_key(), state.schedule);
+    let next = state.key.next_epoch();
+    let start = units::timestamp(state.schedule.start_of(next));
+    report.add(
+        "holds",
+        format!("epochs from {next} on, which starts {start}; all before it are erased"),
+        json!({"next_epoch": next, "next_epoch_starts": start}),
+    );
+    let retired = state.retired.len();
+    report.add("retired keys", retired, json!({"retired_keys": retired}));
+    Ok(())
+}
+
+fn describe_kem(report: &mut Report, key: &PublicKey, schedule: Schedule) {
+    let (tree, filter, timing) = (key.tree(), key.filter(), schedule.timing);
+    let time = |millis| units::duration(Duration::from_millis(millis));
+    let digest = HEXLOWER.encode(key.digest());
+    report.add("scheme", "tb-bfe on BLS12-381", json!({"scheme": "tb-bfe"}));
+    report.add("digest", &digest, json!({"digest": digest}));
+
+    let [starts, ends] = [0, tree.epochs()].map(|epoch| units::timestamp(schedule.start_of(epoch)));
+    report.add("valid", format!("{starts} to {ends}"), json!({"starts": starts, "ends": ends}));
+    report.add(
+        "epochs",
+        format!(
+            "{} of {}, each open {} past its end",
+            tree.epochs(),
+            time(timing.epoch),
+            time(timing.grace)
+        ),
+        json!({"epochs": tree.epochs(), "epoch_ms": timing.epoch, "grace_ms": timing.grace}),
+    );
+    report.add(
+        "time tree",
+        format!("arity {}, depth {}", tree.arity(), tree.depth()),
+        json!({"arity": tree.arity(), "depth": tree.depth()}),
+    );
+    report.add(
+        "Bloom filter",
+        format!("k = {}, m = {} slots an epoch", filter.hashes(), filter.slots()),
+        json!({"k": filter.hashes(), "m": filter.slots(), "blocks": filter.blocks()}),
+    );
+    let size = key.ciphertext_len();
+    report.add("ciphertext", units::bytes(size as u64), json!({"ciphertext_bytes": size}));
+    report.add(
+        "clearance window",
+        time(timing.clearance_window),
+        json!({"clearance_window_ms": timing.clearance_window}),
+    );
+}

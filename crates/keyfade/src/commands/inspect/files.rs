@@ -1,0 +1,132 @@
+//! Inspecting changes no key, so what is past its window shows as readable until it is erased.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use data_encoding::HEXLOWER;
+use keyfade_file::{ErrorKind, Key, Recipient, Recipients, Window};
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::report::Report;
+use crate::{streams, terminal, units};
+
+pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failure> {
+    let key = Key::open(path, &mut terminal::ask_passphrase)?;
+    let now = SystemTime::now();
+    report.add("kind", "a key for files", json!({"kind": "file-key"}));
+    describe_recipient(report, key.recipient());
+    match (key.window(), key.expiry_of(now)) {
+        (Window::Of(window), Some(expiry)) => report.add(
+            "window",
+            format!(
+                "{}; a file made now expires at {}",
+                units::duration(window),
+                units::time(expiry)
+            ),
+            json!({"window_s": window.as_secs()}),
+        ),
+        _ => report.add("window", "files never expire", json!({"window_s": null})),
+    }
+    report.add(
+        "read once",
+        yes_or_no(key.is_read_once()),
+        json!({"read_once": key.is_read_once()}),
+    );
+
+    let spans: Vec<_> =
+        key.readable().into_iter().map(|span| [span.start, span.end].map(units::time)).collect();
+    let text: Vec<_> =
+        spans.iter().map(|[start, end]| format!("files dated {start} to {end}")).collect();
+    report.add(
+        "readable",
+        if text.is_empty() { "nothing".into() } else { text.join("; ") },
+        json!({"readable": spans}),
+    );
+    report.add("punctures", key.punctures(), json!({"punctures": key.punctures()}));
+
+    let expiry = key.select_expired(now);
+    let (text, state) = match (expiry.selection().is_empty(), expiry.is_suspect()) {
+        (true, _) => ("up to date", "current"),
+        (_, false) => ("due at the key's next use", "due"),
+        (_, true) => {
+            ("held back, in case the clock is wrong; run `keyfade forget --expired`", "held")
+        }
+    };
+    report.add("expiry", text, json!({"expiry": state}));
+    Ok(())
+}
+
+pub(super) fn describe_recipients(report: &mut Report, path: &Path) -> Result<(), Failure> {
+    let mut recipients = Recipients::default();
+    recipients.add_file(path)?;
+    let [recipient] = recipients.keyfade_recipients() else {
+        return Err(Failure::usage(format_args!(
+            "{path:?} must hold exactly one keyfade recipient to be inspected"
+        )));
+    };
+    report.add("kind", "a recipient", json!({"kind": "recipient"}));
+    describe_recipient(report, recipient);
+    report.add("tags carried", recipient.tag_count(), json!({"tags": recipient.tag_count()}));
+    Ok(())
+}
+
+pub(super) fn describe_file(
+    report: &mut Report,
+    path: &Path,
+    identity: Option<&Path>,
+) -> Result<(), Failure> {
+    let file = streams::encrypted(path)?;
+    report.add("kind", "an encrypted file", json!({"kind": "file", "recipients": []}));
+    let (labels, mut rows) = (file.labels(), Vec::new());
+    for label in &labels {
+        let (id, dated, tags) =
+            (HEXLOWER.encode(&label.key_id()), label.dated(), label.tag_count());
+        let [start, end] = [dated.start, dated.end].map(units::time);
+        rows.push(json!({"key_id": id, "dated": [start, end], "tags": tags}));
+        report.add("for key", format!("{id}, dated {start} to {end}, with {tags} tags"), json!({}));
+    }
+    let others = file.other_recipients();
+    let text = if others.is_empty() {
+        "none".into()
+    } else {
+        format!("{}, which never forget", others.join(", "))
+    };
+    report.add("other recipients", text, json!({"recipients": rows, "other_recipients": others}));
+
+    let Some(identity) = identity else { return Ok(()) };
+    let key = Key::open(identity, &mut terminal::ask_passphrase)?;
+    let ours = labels.iter().filter(|label| label.key_id() == key.recipient().key_id());
+    let until = ours.filter_map(|label| key.expiry_of(label.dated().start)).max().map(units::time);
+    let (text, status) = match key.select_file(file) {
+        Ok(_) => {
+            let text = format!("readable until {}", until.as_deref().unwrap_or("it is forgotten"));
+            report.add("status", text, json!({"status": "readable", "readable_until": until}));
+            return Ok(());
+        }
+        Err(error) => (
+            error.to_string(),
+            match error.kind() {
+                ErrorKind::Forgotten => "forgotten",
+                ErrorKind::Expired => "expired",
+                ErrorKind::NotForKey => "not-for-key",
+                _ => "damaged",
+            },
+        ),
+    };
+    report.add("status", text, json!({"status": status}));
+    Ok(())
+}
+
+fn describe_recipient(report: &mut Report, recipient: &Recipient) {
+    let (id, interval) = (HEXLOWER.encode(&recipient.key_id()), recipient.interval());
+    let (post_quantum, max_tags) = (recipient.is_post_quantum(), recipient.max_tags());
+    report.add("key id", &id, json!({"key_id": id}));
+    report.add("interval", units::duration(interval), json!({"interval_s": interval.as_secs()}));
+    report.add("tags allowed", max_tags, json!({"max_tags": max_tags}));
+    report.add("ML-KEM-768", yes_or_no(post_quantum), json!({"post_quantum": post_quantum}));
+}
+
+fn yes_or_no(answer: bool) -> &'static str {
+    if answer { "yes" } else { "no" }
+}

@@ -1,0 +1,142 @@
+//! The calls that `pass` makes to gpg, answered with keyfade where they concern its keys or files.
+//! Every other call goes to the real gpg, so a store can hold both kinds and move between them.
+//!
+//! Nothing here punctures: `pass edit` decrypts twice, and `pass rm` never calls gpg.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+use data_encoding::HEXUPPER;
+use keyfade_file::{Encrypted, Keys, Recipient, Recipients};
+
+use crate::failure::Failure;
+use crate::report::print_line;
+use crate::{process, streams, terminal};
+
+/// Key directories or identities files, separated like PATH.
+const IDENTITY: &str = "KEYFADE_IDENTITY";
+/// gpg's options that take their value as the next argument, among those that reach us.
+const WITH_VALUE: [&str; 9] = [
+    "--compress-algo",
+    "--default-key",
+    "--homedir",
+    "--keyid-format",
+    "--local-user",
+    "--pinentry-mode",
+    "--status-fd",
+    "--trust-model",
+    "-u",
+];
+
+#[derive(Default)]
+struct Call {
+    flags: Vec<String>,
+    recipients: Vec<String>,
+    output: Option<PathBuf>,
+    operands: Vec<PathBuf>,
+}
+
+pub(crate) fn run() -> Result<(), Failure> {
+    process::start(false, false);
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let call = Call::parse(&arguments);
+    let is_age = |id: &str| id.trim().to_ascii_lowercase().starts_with("age1");
+    let ids = || call.operands.iter().map(|id| id.to_string_lossy());
+    let file = call.operands.first().map(PathBuf::as_path);
+
+    if call.has(&["-e", "--encrypt"]) && call.recipients.iter().any(|id| is_age(id)) {
+        encrypt(&call, file)
+    } else if call.has(&["-d", "--decrypt"]) && file.is_some_and(is_age_file) {
+        let file = Encrypted::new(streams::input(file)?)?;
+        if call.has(&["--list-only"]) { list_recipients(&file) } else { decrypt(&call, file) }
+    } else if call.has(&["--list-keys"]) && ids().any(|id| is_age(&id)) {
+        ids().try_for_each(|id| list_key(&id))
+    } else {
+        match real_gpg() {
+            Some(gpg) => Err(Failure::other(format_args!(
+                "cannot run gpg: {}",
+                Command::new(gpg).args(arguments).exec()
+            ))),
+            // `pass` asks only for gpg's groups of recipients, and without gpg there are none.
+            None if call.has(&["--list-config"]) => Ok(()),
+            None => Err(Failure::other(
+                "that is not a call about keyfade keys or files, and gpg is not on PATH",
+            )),
+        }
+    }
+}
+
+impl Call {
+    fn parse(arguments: &[OsString]) -> Self {
+        let (mut call, mut rest) = (Self::default(), arguments.iter());
+        while let Some(argument) = rest.next() {
+            let text = argument.to_string_lossy();
+            match &*text {
+                "--" => call.operands.extend(rest.by_ref().map(PathBuf::from)),
+                "-r" | "--recipient" => {
+                    call.recipients.extend(rest.next().map(|id| id.to_string_lossy().into()))
+                }
+                "-o" | "--output" => call.output = rest.next().map(PathBuf::from),
+                option if WITH_VALUE.contains(&option) => drop(rest.next()),
+                flag if flag.starts_with('-') && flag != "-" => call.flags.push(flag.into()),
+                _ => call.operands.push(argument.into()),
+            }
+        }
+        call
+    }
+
+    fn has(&self, spellings: &[&str]) -> bool {
+        self.flags.iter().any(|flag| spellings.contains(&&**flag))
+    }
+}
+
+fn encrypt(call: &Call, file: Option<&Path>) -> Result<(), Failure> {
+    let mut recipients = Recipients::default();
+    call.recipients.iter().try_for_each(|id| recipients.add(id))?;
+    recipients.set_armor(call.has(&["-a", "--armor"]));
+    let mut output = streams::output(call.output.as_deref(), false)?;
+    recipients.encrypt(SystemTime::now(), streams::input(file)?, &mut output)?;
+    Ok(output.finish(true)?)
+}
+
+fn decrypt(call: &Call, file: Encrypted<impl std::io::Read>) -> Result<(), Failure> {
+    let unset = || Failure::usage(format_args!("set {IDENTITY} to your key's directory"));
+    let paths: Vec<_> =
+        std::env::split_paths(&std::env::var_os(IDENTITY).ok_or_else(unset)?).collect();
+    let mut output = streams::output(call.output.as_deref(), true)?;
+    Keys::open(&paths, SystemTime::now(), &mut terminal::ask_passphrase)?
+        .read(file, &mut output)?;
+    Ok(output.finish(false)?)
+}
+
+/// `pass` encrypts a file again unless these ids are exactly those of [`list_key`]. age's own
+/// recipients cannot be told apart in a file, so theirs never match.
+fn list_recipients(file: &Encrypted<impl std::io::Read>) -> Result<(), Failure> {
+    let ours = file.labels().into_iter().map(|label| label.fingerprint());
+    for id in ours.chain(file.other_recipients().iter().map(|_| [0; 8])) {
+        eprintln!("gpg: public key is {}", HEXUPPER.encode(&id));
+    }
+    Ok(())
+}
+
+fn list_key(id: &str) -> Result<(), Failure> {
+    let id = id.parse::<Recipient>().map_or([0xff; 8], |recipient| recipient.fingerprint());
+    print_line(format_args!("sub:u:0:0:{}:::::::e:", HEXUPPER.encode(&id)))
+}
+
+fn is_age_file(path: &Path) -> bool {
+    let mut start = [0; 14];
+    let read = std::fs::File::open(path)
+        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start));
+    read.is_ok() && [b"age-encryption", b"-----BEGIN AGE"].contains(&&start)
+}
+
+/// The first gpg on PATH that is not this program under another name.
+fn real_gpg() -> Option<PathBuf> {
+    let (this, path) = (std::env::current_exe().ok()?, std::env::var_os("PATH")?);
+    let mut candidates = std::env::split_paths(&path).map(|directory| directory.join("gpg"));
+    candidates.find(|gpg| gpg.canonicalize().is_ok_and(|real| real != this))
+}

@@ -1,0 +1,64 @@
+//! Questions for the user. They go through the terminal, never standard input, which holds data.
+
+use std::fs::OpenOptions;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+
+use crate::failure::Failure;
+
+const PASSPHRASE_FILE: &str = "KEYFADE_PASSPHRASE_FILE";
+
+pub(crate) fn passphrase_file() -> Option<PathBuf> {
+    std::env::var_os(PASSPHRASE_FILE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub(crate) fn ask_passphrase(prompt: &str) -> io::Result<String> {
+    let Some(path) = passphrase_file() else {
+        return rpassword::prompt_password(format!("{prompt}: ")).map_err(|cause| {
+            io::Error::other(format!(
+                "cannot ask on a terminal ({cause}); put it in a file and set {PASSPHRASE_FILE}"
+            ))
+        });
+    };
+    let file = keyfade_store::files::read(&path, 1 << 16).map_err(io::Error::other)?;
+    let text = str::from_utf8(&file)
+        .map_err(|_| io::Error::other(format!("{path:?} is not UTF-8 text")))?;
+    Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().into())
+}
+
+/// Asks twice, since a mistyped passphrase would lose everything.
+pub(crate) fn choose_passphrase() -> Result<String, Failure> {
+    let ask = |prompt| {
+        ask_passphrase(prompt)
+            .map_err(|cause| Failure::other(format_args!("no passphrase: {cause}")))
+    };
+    let passphrase = ask("New passphrase")?;
+    if passphrase.is_empty() {
+        return Err(Failure::usage("the passphrase must not be empty"));
+    }
+    if passphrase_file().is_none() && passphrase != ask("The same again")? {
+        return Err(Failure::usage("the two passphrases differ"));
+    }
+    Ok(passphrase)
+}
+
+/// Says what is about to be destroyed, and fails unless the user agrees or has said `--yes`.
+pub(crate) fn confirm(consequence: &str, yes: bool) -> Result<(), Failure> {
+    if yes {
+        tracing::info!("{consequence}");
+        return Ok(());
+    }
+    let ask = || {
+        let mut terminal = OpenOptions::new().read(true).write(true).open("/dev/tty")?;
+        write!(terminal, "keyfade: {consequence}\nThis cannot be undone. Go on? [y/N] ")?;
+        let mut answer = String::new();
+        BufReader::new(terminal).read_line(&mut answer).map(|_| answer.trim().to_lowercase())
+    };
+    match ask().as_deref() {
+        Ok("y" | "yes") => Ok(()),
+        Ok(_) => Err(Failure::other("nothing was forgotten")),
+        Err(_) => Err(Failure::usage(format_args!(
+            "{consequence}; there is no terminal to ask on, so add --yes"
+        ))),
+    }
+}

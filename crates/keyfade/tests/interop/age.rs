@@ -1,0 +1,166 @@
+//! age, sops, and age's conformance vectors.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use super::*;
+
+/// The one on PATH, which may be old, and a current one.
+fn each_age(test: impl Fn(&Scratch, &str)) {
+    for age in ["age".into(), setting("CURRENT_AGE")] {
+        test(&Scratch::new(), &age);
+    }
+}
+
+#[test]
+fn age_and_keyfade_open_each_other_s_files() {
+    each_age(|scratch, age| {
+        let data = vec![7; 200_000];
+        for (key, options) in [("classic", ""), ("hybrid", "--post-quantum")] {
+            scratch.keygen(key, &format!("--window 30d {options}"));
+            for armor in ["", "-a"] {
+                let theirs = scratch
+                    .run(&format!("{age} {armor} -R {key}/recipient.txt"), &data)
+                    .ends(0, "")
+                    .stdout;
+                assert!(
+                    scratch.run(&format!("keyfade decrypt -i {key}"), &theirs).ends(0, "").stdout
+                        == data
+                );
+                let ours = scratch
+                    .run(&format!("keyfade encrypt {armor} -i {key}"), &data)
+                    .ends(0, "")
+                    .stdout;
+                assert!(
+                    scratch
+                        .run(&format!("{age} -d -i {key}/identity.txt"), &ours)
+                        .ends(0, "")
+                        .stdout
+                        == data
+                );
+            }
+        }
+        let to_self =
+            scratch.run(&format!("{age} -e -i classic/identity.txt"), b"note").ends(0, "").stdout;
+        assert_eq!(scratch.run("keyfade decrypt -i classic", &to_self).stdout, b"note");
+    });
+}
+
+#[test]
+fn the_plugin_never_forgets_and_never_blocks_another_identity() {
+    each_age(|scratch, age| {
+        scratch.keygen("key", "--window 30d");
+        scratch.run("age-keygen -o archive.txt", b"").ends(0, "");
+        let tagged = scratch.run("keyfade recipient key --tag case", b"").text();
+        let file = scratch
+            .run(&format!("{age} -e -r {tagged} -i archive.txt"), b"text")
+            .ends(0, "")
+            .stdout;
+        let decrypt = |identities: &str| {
+            scratch.run(&format!("{age} -d -i key/identity.txt {identities}"), &file)
+        };
+        for _ in 0..2 {
+            assert_eq!(decrypt("").ends(0, "").stdout, b"text");
+        }
+        scratch.run("keyfade forget -i key --tag case --yes", b"").ends(0, "");
+        decrypt("").ends(1, "has forgotten this file");
+        assert_eq!(decrypt("-i archive.txt").ends(0, "").stdout, b"text");
+        assert_eq!(
+            scratch.run("keyfade decrypt -i key -i archive.txt", &file).ends(0, "").stdout,
+            b"text"
+        );
+
+        let mixed = scratch
+            .run("keyfade encrypt -i key -i archive.txt", b"text")
+            .ends(0, "never forgets")
+            .stdout;
+        assert_eq!(
+            scratch.run(&format!("{age} -d -i archive.txt"), &mixed).ends(0, "").stdout,
+            b"text"
+        );
+    });
+}
+
+#[test]
+fn the_plugin_refuses_a_read_once_key() {
+    each_age(|scratch, age| {
+        // An identity made for another key at the same place.
+        scratch.keygen("key", "--window 30d");
+        fs::rename(scratch.path("key"), scratch.path("old")).unwrap();
+        scratch.keygen("key", "--window 30d --read-once");
+        let file = scratch.run(&format!("{age} -R key/recipient.txt"), b"text").ends(0, "").stdout;
+        scratch.run(&format!("{age} -d -i old/identity.txt"), &file).ends(1, "read-once");
+    });
+}
+
+#[test]
+fn sops_round_trips_until_its_tag_is_forgotten() {
+    let (scratch, sops) = (Scratch::new(), setting("SOPS"));
+    scratch.keygen("key", "--window never");
+    let recipient = scratch.run("keyfade recipient key --tag staging", b"").text();
+    fs::write(scratch.path("plain.yaml"), "password: hunter2\n").unwrap();
+    scratch
+        .run(&format!("{sops} encrypt --age {recipient} --output secret.yaml plain.yaml"), b"")
+        .ends(0, "");
+    let decrypt = || {
+        scratch
+            .run(&format!("env SOPS_AGE_KEY_FILE=key/identity.txt {sops} decrypt secret.yaml"), b"")
+    };
+    assert_eq!(decrypt().ends(0, "").text(), "password: hunter2\n");
+    scratch.run("keyfade forget -i key --tag staging --yes", b"").ends(0, "");
+    assert!(decrypt().code != 0);
+}
+
+#[test]
+fn every_conformance_vector_gives_its_expected_result() {
+    let (scratch, mut wrong, mut count) = (Scratch::new(), Vec::new(), 0);
+    for entry in fs::read_dir(setting("AGE_VECTORS")).unwrap().map(Result::unwrap) {
+        let vector = fs::read(entry.path()).unwrap();
+        let (head, body) =
+            vector.split_at(vector.windows(2).position(|pair| pair == b"\n\n").unwrap() + 2);
+        let mut fields: BTreeMap<&str, String> = BTreeMap::new();
+        for (name, value) in
+            str::from_utf8(head).unwrap().lines().filter_map(|line| line.split_once(": "))
+        {
+            *fields.entry(name).or_default() += &format!("{value}\n");
+        }
+        let field = |name| fields.get(name).map_or("", |value| value.trim());
+        let mut file = body.to_vec();
+        if field("compressed") == "zlib" {
+            file.clear();
+            flate2::read::ZlibDecoder::new(body).read_to_end(&mut file).unwrap();
+        }
+        fs::write(scratch.path("identity"), field("identity")).unwrap();
+        fs::write(scratch.path("passphrase"), field("passphrase")).unwrap();
+        // A vector with only a passphrase still needs some key to be "not for".
+        if field("identity").is_empty() {
+            fs::remove_file(scratch.path("identity")).unwrap();
+            scratch.run("age-keygen -o identity", b"").ends(0, "");
+        }
+        let ran = scratch
+            .run("env KEYFADE_PASSPHRASE_FILE=passphrase keyfade decrypt -i identity", &file);
+
+        let code = match field("expect") {
+            "success" => 0,
+            "no match" => 3,
+            _ => 5,
+        };
+        let released = data_encoding::HEXLOWER.encode(&openssl::sha::sha256(&ran.stdout));
+        let payload_is_right = match field("expect") {
+            "success" | "payload failure" => released == field("payload"),
+            "armor failure" => true,
+            _ => ran.stdout.is_empty(),
+        };
+        if ran.code != code || !payload_is_right {
+            wrong.push(format!(
+                "{:?}: wanted {}, got {} ({payload_is_right}) {}",
+                entry.file_name(),
+                field("expect"),
+                ran.code,
+                ran.stderr
+            ));
+        }
+        count += 1;
+    }
+    assert!(count > 100 && wrong.is_empty(), "of {count} vectors: {wrong:#?}");
+}

@@ -1,0 +1,15 @@
+//! keyfade against programs that know nothing of it. A missing program or setting fails its test.
+
+mod age;
+mod gnupg;
+#[path = "../support/mod.rs"]
+mod support;
+mod tls;
+
+use std::fs;
+
+use support::*;
+
+fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}; docs/architecture.md says to what"))
+}
