@@ -24,7 +24,22 @@ const BODY_COLUMNS: usize = 64;
 /// An age chunk.
 const BUFFER_LEN: usize = 64 << 10;
 
-type Body<R> = ArmoredReader<BufReader<Chain<Cursor<Vec<u8>>, R>>>;
+type Source<R> = Chain<Cursor<Vec<u8>>, R>;
+
+/// `ArmoredReader` passes binary files too, but copies every byte once more.
+enum Body<R> {
+    Binary(BufReader<Source<R>>),
+    Armored(Box<ArmoredReader<BufReader<Source<R>>>>),
+}
+
+impl<R: Read> Body<R> {
+    fn reader(&mut self) -> &mut dyn BufRead {
+        match self {
+            Self::Binary(reader) => reader,
+            Self::Armored(reader) => reader,
+        }
+    }
+}
 
 /// An age file, binary or armored, whose header has been read. Nothing is authenticated yet.
 pub struct Encrypted<R> {
@@ -47,9 +62,13 @@ impl<R: Read> Encrypted<R> {
         input.by_ref().take(1024).read_to_end(&mut start).map_err(reading)?;
         let skipped = start.len() - check_start(&start)?.len();
         start.drain(..skipped);
-        let mut body = ArmoredReader::new(Cursor::new(start).chain(input));
+        let (is_armored, source) = (start.starts_with(b"-"), Cursor::new(start).chain(input));
+        let mut body = match is_armored {
+            true => Body::Armored(Box::new(ArmoredReader::new(source))),
+            false => Body::Binary(BufReader::new(source)),
+        };
 
-        let header = read_header(&mut body)?;
+        let header = read_header(body.reader())?;
 
         // The parser shows stanzas only to an identity.
         let collector = Collector::default();
@@ -97,8 +116,8 @@ impl<R: Read> Encrypted<R> {
     }
 
     /// Streams the plaintext. Each chunk is authenticated before it is written.
-    pub(crate) fn decrypt(self, file_key: &FileKey, output: impl Write) -> Result<(), Error> {
-        let parser = Decryptor::new_buffered(WholeHeader::new(&self.header, self.body))
+    pub(crate) fn decrypt(mut self, file_key: &FileKey, output: impl Write) -> Result<(), Error> {
+        let parser = Decryptor::new_buffered(WholeHeader::new(&self.header, self.body.reader()))
             .map_err(decrypting)?;
         copy(
             parser.decrypt([&Known(file_key) as _].into_iter()).map_err(decrypting)?,

@@ -15,7 +15,7 @@ use crate::Error;
 /// The size of a slot. No live slot is all zeros.
 pub const SLOT_LEN: usize = 2 * G1Affine::LEN + G2Affine::LEN;
 
-/// Slots derived together: enough to spread each inversion thin, few enough to stay in cache.
+/// The most slots derived together: enough to spread each inversion thin, few enough to stay in cache.
 const BATCH_LEN: usize = 512;
 
 /// The key of one epoch, which can derive that epoch's slots, once, and nothing else.
@@ -60,11 +60,13 @@ impl EpochKey {
             return Err(Error::Parameter("the buffer must hold exactly the filter's slots"));
         }
         let identity = FixedBase::new(self.key.identity());
+        // Equal batches, in a number that shares out evenly among cores.
+        let batch_len = slots.len().div_ceil(slots.len().div_ceil(BATCH_LEN).next_multiple_of(4));
         let sources: Vec<Entropy> =
-            with_wiped_stack(|| slots.chunks(BATCH_LEN).map(|_| entropy.split()).collect());
-        let batches = slots.par_chunks_mut(BATCH_LEN).zip(sources).enumerate();
+            with_wiped_stack(|| slots.chunks(batch_len).map(|_| entropy.split()).collect());
+        let batches = slots.par_chunks_mut(batch_len).zip(sources).enumerate();
         batches.for_each(|(index, (batch, mut entropy))| {
-            let first = (index * BATCH_LEN) as u64 + 1;
+            let first = (index * batch_len) as u64 + 1;
             with_wiped_stack(|| self.derive_batch(&identity, first, batch, &mut entropy));
         });
         Ok(())
