@@ -14,6 +14,7 @@ use crate::{AskPassphrase, Encrypted, Error, ErrorKind, Key, Output, Selection};
 
 /// Whether to forget a file once it is decrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Afterwards {
     /// Only read-once keys forget it, and they insist on a file for the output.
     AsEachKeySays,
@@ -144,9 +145,9 @@ impl Keys {
             opened.iter().flatten().map(|stanza| &stanza.file_key).chain(&plain).peekable();
         candidates.peek().ok_or(failure)?;
         let file_key = file.own_key(candidates)?;
-        let selections = opened.into_iter().map(|mut stanzas| {
+        let selections = self.ours.iter().zip(opened).map(|(key, mut stanzas)| {
             stanzas.retain(|stanza| stanza.carries(&file_key));
-            Selection::of_stanzas(&stanzas)
+            Selection::of_stanzas(&key.state, &stanzas)
         });
         Ok(Unlocked { selections: selections.collect(), file_key })
     }

@@ -63,10 +63,10 @@ impl Recipients {
         let path = path.as_ref();
         let file = files::read(path, typed_text::MAX_FILE_LEN)?;
         let (text, signature) = openpgp::split(&file);
-        if signature.is_some() {
+        if !signature.is_empty() {
             tracing::warn!("{path:?} is signed, but no signer was named, so that was not checked");
         }
-        self.add_text(text).map_err(|error| error.within(format_args!("{path:?}")))
+        self.add_text(&text).map_err(|error| error.within(format_args!("{path:?}")))
     }
 
     /// Adds the recipient of a key directory, or those of an identities file.
@@ -84,11 +84,9 @@ impl Recipients {
         self.plain.push(Box::new(age::scrypt::Recipient::new(passphrase.into())));
     }
 
-    /// Adds a keyfade recipient that is parsed already.
+    /// Adds a keyfade recipient that is parsed already. The same key twice gets the tags of both.
     pub fn push(&mut self, recipient: Recipient) {
-        if !self.ours.contains(&recipient) {
-            self.ours.push(recipient);
-        }
+        recipient.merge_into(&mut self.ours);
     }
 
     /// Tags the file for every keyfade recipient.
@@ -166,6 +164,7 @@ impl Recipients {
                 "a plain age recipient can read this file too, and its key never forgets"
             );
         }
+        self.ours.iter().try_for_each(Recipient::check_tags)?;
         let tagged = |recipient: &Recipient| {
             self.tags.iter().try_fold(recipient.clone(), |so_far, tag| so_far.with_tag(tag))
         };

@@ -29,7 +29,7 @@ type Source<R> = Chain<Cursor<Vec<u8>>, R>;
 /// `ArmoredReader` passes binary files too, but copies every byte once more.
 enum Body<R> {
     Binary(BufReader<Source<R>>),
-    Armored(Box<ArmoredReader<BufReader<Source<R>>>>),
+    Armored(Box<ArmoredReader<BufReader<ShortLines<Source<R>>>>>),
 }
 
 impl<R: Read> Body<R> {
@@ -64,7 +64,9 @@ impl<R: Read> Encrypted<R> {
         start.drain(..skipped);
         let (is_armored, source) = (start.starts_with(b"-"), Cursor::new(start).chain(input));
         let mut body = match is_armored {
-            true => Body::Armored(Box::new(ArmoredReader::new(source))),
+            true => {
+                Body::Armored(Box::new(ArmoredReader::new(ShortLines { input: source, run: 0 })))
+            }
             false => Body::Binary(BufReader::new(source)),
         };
 
@@ -95,7 +97,7 @@ impl<R: Read> Encrypted<R> {
     }
 
     /// The stanzas that `key` opens and that really belong to this file.
-    pub(crate) fn authenticate(self, key: &KeyState) -> Result<Vec<Opened>, Error> {
+    pub(crate) fn authenticate(&self, key: &KeyState) -> Result<Vec<Opened>, Error> {
         let mut opened = stanza::unwrap_all(key, &self.stanzas)?;
         let file_key = self.own_key(opened.iter().map(|stanza| &stanza.file_key))?;
         opened.retain(|stanza| stanza.carries(&file_key));
@@ -117,13 +119,19 @@ impl<R: Read> Encrypted<R> {
 
     /// Streams the plaintext. Each chunk is authenticated before it is written.
     pub(crate) fn decrypt(mut self, file_key: &FileKey, output: impl Write) -> Result<(), Error> {
-        let parser = Decryptor::new_buffered(WholeHeader::new(&self.header, self.body.reader()))
-            .map_err(decrypting)?;
-        copy(
-            parser.decrypt([&Known(file_key) as _].into_iter()).map_err(decrypting)?,
-            output,
-            reading,
-        )
+        copy(self.plaintext(file_key)?, output, reading)
+    }
+
+    /// Authenticates the first chunk, which nobody can put under a header without its file key.
+    pub(crate) fn check_first_chunk(mut self, file_key: &FileKey) -> Result<(), Error> {
+        self.plaintext(file_key)?.read(&mut [0]).map(drop).map_err(reading)
+    }
+
+    fn plaintext(&mut self, file_key: &FileKey) -> Result<impl Read, Error> {
+        let parser = Decryptor::new_buffered(WholeHeader::new(&self.header, self.body.reader()));
+        parser
+            .and_then(|parser| parser.decrypt([&Known(file_key) as _].into_iter()))
+            .map_err(decrypting)
     }
 }
 
@@ -273,6 +281,25 @@ impl<R: Read> BufRead for WholeHeader<'_, R> {
 
     fn read_until(&mut self, _: u8, line: &mut Vec<u8>) -> io::Result<usize> {
         self.header.read_to_end(line)
+    }
+}
+
+/// Fails on a line far longer than armor's, which `ArmoredReader` would hold in memory whole.
+struct ShortLines<R> {
+    input: R,
+    run: usize,
+}
+
+impl<R: Read> Read for ShortLines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.input.read(buffer)?;
+        self.run =
+            buffer[..len].iter().rev().position(|&byte| byte == b'\n').unwrap_or(self.run + len);
+        if self.run > BUFFER_LEN {
+            Err(io::Error::other("an armor line is too long"))
+        } else {
+            Ok(len)
+        }
     }
 }
 

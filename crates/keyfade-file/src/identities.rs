@@ -55,7 +55,7 @@ pub(crate) fn parse(line: &str) -> Result<Identity, Error> {
     if upper.starts_with("AGE1") {
         return Err(Error::usage("that is a recipient, which is public; name the key's directory"));
     }
-    if !upper.starts_with(&LABEL.to_ascii_uppercase()) {
+    if !is_meant_by(line) {
         return Err(Error::damaged(
             "it is neither a keyfade identity nor an unencrypted X25519 or ML-KEM identity of age",
         ));
@@ -66,6 +66,10 @@ pub(crate) fn parse(line: &str) -> Result<Identity, Error> {
     };
     let path = decode().map_err(|error: DecodeError| Error::damaged(error))?;
     canonical(&path).map(Identity::Directory)
+}
+
+pub(crate) fn is_meant_by(line: &str) -> bool {
+    line.get(..LABEL.len()).is_some_and(|start| start.eq_ignore_ascii_case(LABEL))
 }
 
 /// The contents of `identity.txt`. The key changes, so age is given only its place.

@@ -3,6 +3,7 @@
 //! It holds no secret. Each line stands alone with its own checksum, so that a torn or mistyped one
 //! can never forget something else.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -34,11 +35,23 @@ impl Journal {
         let path = directory.join(FILE_NAME);
         let file = files::open_private(&path)?;
         let old_len = file.metadata().map_err(keyfade_store::Error::io("read", &path))?.len();
+        // A replayed journal repeats what is here already.
+        let old = if records.len() > 2 {
+            files::read(&path, usize::MAX - 1)?
+        } else {
+            Default::default()
+        };
+        let known: HashSet<_> = old.split_inclusive(|&byte| byte == b'\n').collect();
         let mut last = [b'\n'];
         let _ = file.read_at(&mut last, old_len.saturating_sub(1));
         // A crash may have left half a line.
         let mut lines = String::from(if last == *b"\n" { "" } else { "\n" });
-        lines.extend(records.iter().map(|record| line(recipient, record)));
+        lines.extend(
+            records
+                .iter()
+                .map(|record| line(recipient, record))
+                .filter(|line| !known.contains(line.as_bytes())),
+        );
 
         let journal = Self { file, old_len };
         let written = journal

@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -20,6 +21,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// For how long a key can read a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Window {
     /// This long from the end of the file's interval.
     Of(Duration),
@@ -107,6 +109,7 @@ impl KeyOptions {
             Window::Unlimited => None,
         };
         let interval = seconds(self.interval, 2 * YEAR, "interval")?;
+        check_unused(directory.as_ref())?;
         let secret = SecretKey::generate(
             TimeTree::with_epochs(HORIZON / interval)?,
             self.max_tags,
@@ -223,7 +226,12 @@ impl Key {
     /// The journal comes first, so that a crash cannot leave it short of the key.
     fn store(&mut self, records: &[Record]) -> Result<(), Error> {
         let journal = Journal::append(&self.path, self.recipient(), records)?;
-        Ok(self.directory.replace(&self.state.to_bytes()).inspect_err(|_| journal.undo())?)
+        let bytes = self.state.to_bytes();
+        let replaced = self.directory.replace(&bytes);
+        if replaced.is_err() && self.directory.key() != &bytes[..] {
+            journal.undo();
+        }
+        Ok(replaced?)
     }
 
     /// They follow from the key and its place, so a move or an interrupted `keygen` heals here.
@@ -235,7 +243,13 @@ impl Key {
         }
         for (name, text) in wanted {
             let path = self.path.join(name);
-            if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            let old = files::read(&path, typed_text::MAX_FILE_LEN).unwrap_or_default();
+            // Someone may have added a key of their own.
+            let is_ours =
+                |line: &str| Recipient::is_meant_by(line) || identities::is_meant_by(line);
+            let only_ours = typed_text::lines(&old)
+                .is_ok_and(|lines| lines.len() <= 1 && lines.iter().all(|(_, line)| is_ours(line)));
+            if only_ours && *old != text.as_bytes() {
                 files::replace(&path, text.as_bytes())?;
             }
         }
@@ -246,6 +260,30 @@ impl Key {
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Key").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+/// Only an interrupted attempt may have left anything, since every name in there is the key's.
+fn check_unused(directory: &Path) -> Result<(), Error> {
+    let names: Vec<_> = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    let has = |name: &str| names.iter().any(|found| found == name);
+    let leftovers = ["lock", "anchor", "anchor-path", "key.new"];
+    let is_harmless = |name: &OsString| {
+        name == "lost+found" || (has("lock") && leftovers.iter().any(|known| name == known))
+    };
+    if has("key") && has("lock") {
+        Err(keyfade_store::Error::KeyExists(directory.to_owned()).into())
+    } else if names.iter().all(is_harmless) {
+        Ok(())
+    } else {
+        Err(Error::local(format_args!(
+            "{directory:?} is not empty; a key needs a directory of its own"
+        )))
     }
 }
 

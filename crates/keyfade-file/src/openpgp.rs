@@ -17,6 +17,7 @@ use crate::{Error, Recipient, Recipients, typed_text};
 const PURPOSE_NAME: &str = "purpose@keyfade.invalid";
 const PURPOSE: &str = "recipient-v1";
 const SIGNATURE_START: &[u8] = b"-----BEGIN PGP SIGNATURE-----";
+const SIGNATURE_END: &[u8] = b"-----END PGP SIGNATURE-----";
 
 /// Returns the text of a signed recipient. `signer` is anything that gpg takes for a key.
 pub fn sign(recipient: &Recipient, signer: &str, valid_for: Duration) -> Result<String, Error> {
@@ -59,12 +60,12 @@ pub fn verify(path: impl AsRef<Path>, fingerprint: &str) -> Result<Recipient, Er
     let check = || {
         let (text, signature) = split(&file);
         let mut listed = Recipients::default();
-        listed.add_text(text)?;
-        let ([recipient], Some(signature)) = (listed.keyfade_recipients(), signature) else {
+        listed.add_text(&text)?;
+        let ([recipient], false) = (listed.keyfade_recipients(), signature.is_empty()) else {
             return Err(Error::damaged("it is not one keyfade recipient followed by a signature"));
         };
         let (data, signature) =
-            (scratch_file(format!("{recipient}\n").as_bytes())?, scratch_file(signature)?);
+            (scratch_file(format!("{recipient}\n").as_bytes())?, scratch_file(&signature)?);
         let options = ["--batch", "--no-auto-key-retrieve", "--status-fd=1", "--verify"];
         let verified = gpg(options, &[signature.path(), data.path()])?;
         check_status(&String::from_utf8_lossy(&verified.stdout), &fingerprint)
@@ -74,12 +75,17 @@ pub fn verify(path: impl AsRef<Path>, fingerprint: &str) -> Result<Recipient, Er
     check().map_err(|error| error.within(format_args!("{path:?}")))
 }
 
-/// A file's text before any signature, and that signature.
-pub(crate) fn split(file: &[u8]) -> (&[u8], Option<&[u8]>) {
-    match file.windows(SIGNATURE_START.len()).position(|window| window == SIGNATURE_START) {
-        Some(start) => (&file[..start], Some(&file[start..])),
-        None => (file, None),
+/// A file's text, with blank lines in place of its signatures, and those signatures.
+pub(crate) fn split(file: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    let (mut text, mut signatures, mut inside) = (Vec::new(), Vec::new(), false);
+    for line in file.split_inclusive(|&byte| byte == b'\n') {
+        inside |= line.trim_ascii() == SIGNATURE_START;
+        if inside { &mut signatures } else { &mut text }.extend(line);
+        text.extend(inside.then_some(b'\n'));
+        inside &= line.trim_ascii() != SIGNATURE_END;
     }
+    // An unfinished signature might have swallowed recipients.
+    if inside { (file.to_vec(), Vec::new()) } else { (text, signatures) }
 }
 
 /// gpg exits with 0 for any known signer and any purpose, so its status lines decide.

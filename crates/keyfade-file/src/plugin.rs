@@ -52,7 +52,7 @@ fn wrap(client: &mut Client<impl BufRead, impl Write>, now: SystemTime) -> io::R
                 directory(text).and_then(Recipient::of_directory)
             };
             match parsed {
-                Ok(recipient) => recipients.push(recipient),
+                Ok(recipient) => recipient.merge_into(&mut recipients),
                 Err(error) => return client.tell(&format!("error {kind} {index}"), error),
             }
         }

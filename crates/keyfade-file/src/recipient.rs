@@ -40,12 +40,7 @@ impl Recipient {
     /// Adds a tag. Letter case, surrounding space and Unicode form make no difference.
     pub fn with_tag(mut self, text: &str) -> Result<Self, Error> {
         self.tags.insert(self.tag(text)?);
-        match self.kem.max_tags() {
-            most if self.tags.len() > most.into() => {
-                Err(Error::usage(format_args!("this key allows at most {most} tags on a file")))
-            }
-            _ => Ok(self),
-        }
+        self.check_tags().map(|()| self)
     }
 
     /// How many tags it carries.
@@ -77,6 +72,27 @@ impl Recipient {
     #[doc(hidden)]
     pub fn fingerprint(&self) -> [u8; 8] {
         fingerprint(&self.key_id(), self.tags.iter())
+    }
+
+    pub(crate) fn check_tags(&self) -> Result<(), Error> {
+        match self.max_tags() {
+            most if self.tag_count() > most => {
+                Err(Error::usage(format_args!("this key allows at most {most} tags on a file")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds this to a list that has each key once. With two stanzas for one key, a file would
+    /// outlive a tag that only one of them carries.
+    pub(crate) fn merge_into(self, list: &mut Vec<Self>) {
+        match list
+            .iter_mut()
+            .find(|other| other.kem == self.kem && other.untagged_bytes() == self.untagged_bytes())
+        {
+            Some(same_key) => same_key.tags.extend(self.tags),
+            None => list.push(self),
+        }
     }
 
     pub(crate) fn is_meant_by(text: &str) -> bool {

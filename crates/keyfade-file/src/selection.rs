@@ -1,5 +1,6 @@
 //! Choosing what a key is to forget, apart from forgetting it.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
@@ -13,7 +14,11 @@ use crate::{Encrypted, Error, Key, journal};
 
 /// Things for one key to forget. Making a selection changes nothing; [`Key::forget`] does.
 #[derive(Clone, Debug, Default)]
-pub struct Selection(Vec<Record>);
+pub struct Selection {
+    records: Vec<Record>,
+    /// The keys that it was made with. For any other, the same records mean something else.
+    key_ids: BTreeSet<[u8; 8]>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Record {
@@ -33,25 +38,38 @@ pub struct Expiry {
 impl Selection {
     /// Whether there is nothing to forget.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.records.is_empty()
     }
 
     /// Adds another selection for the same key, so that one update forgets both.
     pub fn add(&mut self, other: Self) {
-        self.0.extend(other.0);
+        self.records.extend(other.records);
+        self.key_ids.extend(other.key_ids);
     }
 
-    pub(crate) fn of_stanzas(opened: &[Opened]) -> Self {
-        Self(opened.iter().map(|stanza| Record::File(stanza.id)).collect())
+    pub(crate) fn of_stanzas(state: &KeyState, opened: &[Opened]) -> Self {
+        Self::new(state, opened.iter().map(|stanza| Record::File(stanza.id)))
+    }
+
+    fn new(state: &KeyState, records: impl IntoIterator<Item = Record>) -> Self {
+        Self { records: records.into_iter().collect(), key_ids: [state.recipient.key_id()].into() }
+    }
+
+    fn check_key(&self, state: &KeyState) -> Result<(), Error> {
+        match self.key_ids.iter().all(|id| *id == state.recipient.key_id()) {
+            true => Ok(()),
+            false => Err(Error::usage("the selection was made with another key")),
+        }
     }
 
     pub(crate) fn records(&self) -> &[Record] {
-        &self.0
+        &self.records
     }
 
     pub(crate) fn apply(&self, state: &mut KeyState) -> Result<(), Error> {
+        self.check_key(state)?;
         // Erasing comes first, so that no puncture is made only to be dropped.
-        let expired = self.0.iter().filter_map(|record| match *record {
+        let expired = self.records.iter().filter_map(|record| match *record {
             Record::ExpiredBefore(end) => Some(end),
             _ => None,
         });
@@ -59,7 +77,7 @@ impl Selection {
             state.secret.erase(..end, entropy()?)?;
             state.expired_before = state.expired_before.max(end);
         }
-        for record in self.0.iter().cloned() {
+        for record in self.records.iter().cloned() {
             match record {
                 Record::File(id) => state.secret.puncture(id, entropy()?)?,
                 Record::Tag(tag, span) => state.secret.puncture_tag(tag, span, entropy()?)?,
@@ -71,7 +89,7 @@ impl Selection {
     }
 
     fn covers(&self, Opened { id, label, .. }: &Opened) -> bool {
-        self.0.iter().any(|record| match record {
+        self.records.iter().any(|record| match record {
             Record::File(forgotten) => forgotten == id,
             Record::Tag(tag, span) => span.contains(&id.interval()) && label.tags().contains(tag),
             Record::Span(span) => span.contains(&id.interval()),
@@ -104,14 +122,22 @@ impl Expiry {
             ))
         });
         let suspect = due.as_ref().is_some_and(|(_, suspect)| *suspect);
-        Self { selection: Selection(due.into_iter().map(|(record, _)| record).collect()), suspect }
+        Self { selection: Selection::new(state, due.map(|(record, _)| record)), suspect }
     }
 }
 
 impl Key {
-    /// Selects one file, after checking that its header is authentic. The rest is not read.
+    /// Selects one file, after checking that its header and the start of its payload are authentic.
     pub fn select_file(&self, file: Encrypted<impl Read>) -> Result<Selection, Error> {
-        Ok(Selection::of_stanzas(&file.authenticate(&self.state)?))
+        let opened = file.authenticate(&self.state)?;
+        file.check_first_chunk(&opened[0].file_key)?;
+        Ok(Selection::of_stanzas(&self.state, &opened))
+    }
+
+    /// Selects the file that a header belongs to, whatever follows it here. Anyone can copy the
+    /// header of a file that you have yet to read.
+    pub fn select_header(&self, file: Encrypted<impl Read>) -> Result<Selection, Error> {
+        Ok(Selection::of_stanzas(&self.state, &file.authenticate(&self.state)?))
     }
 
     /// Selects every file with `tag`, or every file at all, that is dated in `span`.
@@ -134,7 +160,7 @@ impl Key {
             (None, Some(span)) => Record::Span(span),
             (None, None) => return Err(Error::usage("name a tag or a span of time to forget")),
         };
-        Ok(Selection(vec![record]))
+        Ok(Selection::new(&self.state, [record]))
     }
 
     /// The largest span of whole intervals inside `span`.
@@ -150,7 +176,7 @@ impl Key {
 
     /// Selects everything in a copy of this key's `journal.txt`.
     pub fn select_journal(&self, journal: &[u8]) -> Result<Selection, Error> {
-        journal::read(journal, self.recipient()).map(Selection)
+        journal::read(journal, self.recipient()).map(|records| Selection::new(&self.state, records))
     }
 
     /// Whether forgetting `selection` would shut a file. One that is shut already is an error.
@@ -159,6 +185,7 @@ impl Key {
         selection: &Selection,
         file: Encrypted<impl Read>,
     ) -> Result<bool, Error> {
+        selection.check_key(&self.state)?;
         Ok(file.authenticate(&self.state)?.iter().all(|stanza| selection.covers(stanza)))
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -16,7 +16,7 @@ use crate::sealing::{TAG_LEN, seal, unseal};
 use crate::{Error, files};
 
 pub(crate) const ANCHOR: &str = "anchor";
-/// Holds the anchor file's absolute path, when that is elsewhere.
+/// When the anchor file is elsewhere: its absolute path, a zero byte, and this directory's.
 const ANCHOR_PATH: &str = "anchor-path";
 
 /// The two slots lie in separate blocks, so that a torn write harms only one.
@@ -81,6 +81,9 @@ impl AnchorFile {
     pub(crate) fn create(directory: &Path, protection: &Protection) -> Result<Self, Error> {
         let pointer = directory.join(ANCHOR_PATH);
         let path = if let Some(path) = &protection.anchor_file {
+            if is_same_file(files::parent(path), directory) {
+                return Err(Error::AnchorInside(path.clone()));
+            }
             match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                     return Err(Error::AnchorExists(path.clone()));
@@ -88,7 +91,7 @@ impl AnchorFile {
                 created => created.map_err(Error::io("create", path))?,
             };
             let path = fs::canonicalize(path).map_err(Error::io("find", path))?;
-            files::replace(&pointer, path.as_os_str().as_bytes())?;
+            write_pointer(directory, &path)?;
             path
         } else {
             // An interrupted attempt may have left one.
@@ -116,11 +119,7 @@ impl AnchorFile {
         directory: &Path,
         passphrase: impl FnOnce() -> io::Result<String>,
     ) -> Result<Self, Error> {
-        let pointer = directory.join(ANCHOR_PATH);
-        let path = match pointer.exists() {
-            true => OsStr::from_bytes(files::read(&pointer, 1 << 16)?.trim_ascii_end()).into(),
-            false => directory.join(ANCHOR),
-        };
+        let path = locate(directory)?;
         let mut file = Self { path, wrapping: None };
         let bytes = file.read()?.bytes;
         let wrapped = [&Kind::Anchor.header()[..], &[ARGON2ID]].concat();
@@ -209,6 +208,45 @@ impl AnchorFile {
             _ => None,
         }
     }
+}
+
+/// Finds a directory's anchor. A copy of the directory must not use it: its first update would
+/// kill the original.
+fn locate(directory: &Path) -> Result<PathBuf, Error> {
+    let Some((anchor, owner)) = read_pointer(directory)? else { return Ok(directory.join(ANCHOR)) };
+    if !is_same_file(&owner, directory) {
+        if read_pointer(&owner)?.is_some_and(|(theirs, _)| theirs == anchor) {
+            return Err(Error::SharedAnchor(directory.into(), owner));
+        }
+        write_pointer(directory, &anchor)?;
+    }
+    Ok(anchor)
+}
+
+fn read_pointer(directory: &Path) -> Result<Option<(PathBuf, PathBuf)>, Error> {
+    let pointer = directory.join(ANCHOR_PATH);
+    if !pointer.exists() {
+        return Ok(None);
+    }
+    let bytes = files::read(&pointer, 1 << 16)?;
+    let mut paths = bytes
+        .trim_ascii_end()
+        .split(|&byte| byte == 0)
+        .map(|path| PathBuf::from(OsStr::from_bytes(path)));
+    Ok(Some((paths.next().unwrap_or_default(), paths.next().unwrap_or_else(|| directory.into()))))
+}
+
+fn write_pointer(directory: &Path, anchor: &Path) -> Result<(), Error> {
+    let owner = fs::canonicalize(directory).map_err(Error::io("find", directory))?;
+    files::replace(
+        &directory.join(ANCHOR_PATH),
+        &[anchor, &owner].map(|path| path.as_os_str().as_bytes()).join(&0),
+    )
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let id = |path: &Path| fs::metadata(path).ok().map(|status| (status.dev(), status.ino()));
+    id(a).is_some() && id(a) == id(b)
 }
 
 impl Slots<'_> {

@@ -42,6 +42,12 @@ pub enum Error {
     /// The file meant for a new anchor exists, and may be another key's.
     #[error("{0:?} already exists; name a new file for the anchor")]
     AnchorExists(PathBuf),
+    /// The file meant for a new anchor is inside the key's own directory.
+    #[error("{0:?} is inside the key's directory; put the anchor elsewhere, or leave it unnamed")]
+    AnchorInside(PathBuf),
+    /// The first directory is a copy of the second, and both point to one anchor.
+    #[error("{0:?} is a copy of {1:?}, and using it would destroy that key; move one of them away")]
+    SharedAnchor(PathBuf, PathBuf),
     /// A file is not in the format that it should be.
     #[error("cannot use {0:?}: {1}")]
     Damaged(PathBuf, DecodeError),

@@ -2,6 +2,8 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 use keyfade_core::{DecodeError, hash, with_wiped_stack};
@@ -124,9 +126,9 @@ impl KeyDirectory {
 
     /// Stores a new version of the key durably, and makes every earlier version unreadable.
     ///
-    /// After an error or a crash the directory holds either version, whole.
+    /// After an error or a crash the directory holds either version, whole; [`Self::key`] tells which.
     pub fn replace(&mut self, key: &[u8]) -> Result<(), Error> {
-        with_wiped_stack(|| self.update(key, &STEPS))
+        with_wiped_stack(|| self.update(key, &STEPS).inspect_err(|_| drop(self.load())))
     }
 
     /// Reads the key, wipes any anchor that does not open it, and returns the live slot.
@@ -138,11 +140,12 @@ impl KeyDirectory {
         let slots = self.anchors.read()?;
         let opens = |anchor: &Anchor| unseal(&file_key(anchor), &NONCE, HEADER_LEN, &mut sealed);
         let live_slot = slots.find(opens).ok_or(Error::AnchorMismatch(path))?;
+        sealed.drain(..HEADER_LEN);
+        self.key = sealed;
         if slots.is_in_use(1 - live_slot) {
             self.wipe_slot(1 - live_slot)?;
         }
-        sealed.drain(..HEADER_LEN);
-        (self.key, self.live_slot) = (sealed, Some(live_slot));
+        self.live_slot = Some(live_slot);
         Ok(live_slot)
     }
 
@@ -199,6 +202,16 @@ fn holds_key(directory: &Path) -> Result<bool, Error> {
 fn lock(directory: &Path) -> Result<File, Error> {
     let path = directory.join(LOCK);
     let file = files::open_private(&path)?;
+    // Most waits are over in a moment and not worth a word. One in a pipeline may never end.
+    let mut tries = (0..200).inspect(|&attempt| {
+        if attempt > 0 {
+            thread::sleep(Duration::from_millis(10))
+        }
+    });
+    if tries.any(|_| file.try_lock().is_ok()) {
+        return Ok(file);
+    }
+    tracing::warn!("waiting for another command to finish with the key in {directory:?}");
     file.lock().map_err(Error::io("lock", &path))?;
     Ok(file)
 }

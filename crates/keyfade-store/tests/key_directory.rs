@@ -136,7 +136,16 @@ fn an_anchor_elsewhere_is_needed_and_never_shared() {
         matches!(KeyDirectory::open(&path), Err(Error::Io { path, .. }) if path.ends_with("anchor"))
     );
     fs::rename(&away, &anchor).unwrap();
-    assert_eq!(KeyDirectory::open(&path).unwrap().key(), b"new");
+
+    fs::create_dir(&away).unwrap();
+    copy(&path, &away, &["key", "anchor-path"]);
+    assert!(matches!(KeyDirectory::open(&away), Err(Error::SharedAnchor(..))));
+    // With the original gone, the copy is simply the key in a new place.
+    fs::remove_dir_all(&path).unwrap();
+    assert_eq!(KeyDirectory::open(&away).unwrap().key(), b"new");
+
+    let inside = Protection::default().anchor_file(path.join("key"));
+    assert!(matches!(KeyDirectory::create_with(&path, b"", &inside), Err(Error::AnchorInside(_))));
 }
 
 #[test]

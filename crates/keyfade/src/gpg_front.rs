@@ -18,6 +18,8 @@ use crate::{process, streams, terminal};
 
 /// Key directories or identities files, separated like PATH.
 const IDENTITY: &str = "KEYFADE_IDENTITY";
+/// The programs named gpg that turned out to be this one, through a link or a script.
+const TRIED: &str = "KEYFADE_GPG_TRIED";
 /// gpg's options that take their value as the next argument, among those that reach us.
 const WITH_VALUE: [&str; 9] = [
     "--compress-algo",
@@ -55,11 +57,15 @@ pub(crate) fn run() -> Result<(), Failure> {
     } else if call.has(&["--list-keys"]) && ids().any(|id| is_age(&id)) {
         ids().try_for_each(|id| list_key(&id))
     } else {
-        match real_gpg() {
-            Some(gpg) => Err(Failure::other(format_args!(
-                "cannot run gpg: {}",
-                Command::new(gpg).args(arguments).exec()
-            ))),
+        let tried: Vec<_> =
+            std::env::split_paths(&std::env::var_os(TRIED).unwrap_or_default()).collect();
+        match next_gpg(&tried) {
+            Some(gpg) => {
+                let tried =
+                    std::env::join_paths(tried.iter().chain([&gpg])).map_err(Failure::other)?;
+                let cause = Command::new(gpg).args(arguments).env(TRIED, tried).exec();
+                Err(Failure::other(format_args!("cannot run gpg: {cause}")))
+            }
             // `pass` asks only for gpg's groups of recipients, and without gpg there are none.
             None if call.has(&["--list-config"]) => Ok(()),
             None => Err(Failure::other(
@@ -134,9 +140,8 @@ fn is_age_file(path: &Path) -> bool {
     read.is_ok() && [b"age-encryption", b"-----BEGIN AGE"].contains(&&start)
 }
 
-/// The first gpg on PATH that is not this program under another name.
-fn real_gpg() -> Option<PathBuf> {
-    let (this, path) = (std::env::current_exe().ok()?, std::env::var_os("PATH")?);
+fn next_gpg(tried: &[PathBuf]) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
     let mut candidates = std::env::split_paths(&path).map(|directory| directory.join("gpg"));
-    candidates.find(|gpg| gpg.canonicalize().is_ok_and(|real| real != this))
+    candidates.find(|gpg| gpg.is_file() && !tried.contains(gpg))
 }

@@ -126,7 +126,7 @@ fn a_key_that_cannot_be_stored_forgets_nothing() {
     assert_eq!(owner.read(&file, start() + 2 * HOUR), Ok(()));
 }
 
-/// Puts ready-made stanzas in front of those that the plugin makes for the new file.
+/// Puts another file's stanza in front of two that the plugin makes for the new file.
 struct Smuggler(Vec<u8>, Recipient);
 
 impl age::Recipient for Smuggler {
@@ -140,13 +140,16 @@ impl age::Recipient for Smuggler {
             "-> add-recipient {}\n\n-> wrap-file-key\n{encoded}\n-> done\n\n-> ok\n\n",
             self.1
         );
-        let mut reply = Vec::new();
-        plugin::run("recipient-v1", request.as_bytes(), &mut reply, start(), None).unwrap();
+        let wrap = || {
+            let mut reply = Vec::new();
+            plugin::run("recipient-v1", request.as_bytes(), &mut reply, start(), None).unwrap();
+            reply
+        };
         let body = |text: &[u8]| {
             let at = text.windows(8).position(|window| window == b"keyfade ").unwrap();
             age_core::format::read::age_stanza(&[b"-> ", &text[at..]].concat()).unwrap().1.into()
         };
-        Ok((vec![body(&self.0), body(&reply)], Default::default()))
+        Ok((vec![body(&self.0), body(&wrap()), body(&wrap())], Default::default()))
     }
 }
 
@@ -163,7 +166,7 @@ fn reading_a_file_with_a_stolen_stanza_does_not_destroy_its_source() {
 }
 
 #[test]
-fn every_stanza_that_opens_is_forgotten_and_a_forgetful_key_blocks_no_other() {
+fn one_key_named_twice_gets_all_tags_and_blocks_no_other_key() {
     let (first, second) = (Owner::new(), Owner::new());
     let mut recipients = Recipients::default();
     for recipient in
@@ -172,7 +175,7 @@ fn every_stanza_that_opens_is_forgotten_and_a_forgetful_key_blocks_no_other() {
         recipients.push(recipient.clone());
     }
     let file = encrypt(&recipients, start(), TEXT);
-    assert_eq!(first.decrypt(&file, Afterwards::Forget), Ok(()));
+    first.forget(|key| key.select(Some("again"), None));
     assert_eq!(first.read(&file, start()), Err(Forgotten));
 
     let paths = [first.path("key"), first.path("key/identity.txt"), second.path("key")];
@@ -186,4 +189,35 @@ fn output_never_replaces_a_key() {
     for name in ["key/key", "key/anchor", "key/identity.txt"] {
         assert!(Output::shared(owner.path(name)).unwrap_err().to_string().contains("holds a key"));
     }
+}
+
+#[test]
+fn junk_under_a_copied_header_forgets_nothing_unless_the_owner_insists() {
+    let owner = Owner::new();
+    let mut junk = owner.file(start(), &[]);
+    *junk.last_mut().unwrap() ^= 1;
+    let key = owner.key();
+    assert_eq!(key.select_file(Encrypted::new(&junk[..]).unwrap()).unwrap_err().kind(), Damaged);
+    assert!(!key.select_header(Encrypted::new(&junk[..]).unwrap()).unwrap().is_empty());
+}
+
+#[test]
+fn a_selection_works_only_on_its_own_key() {
+    let (owner, other) = (Owner::new(), Owner::new());
+    let selection = other.key().select(None, Some(start()..start() + DAY)).unwrap();
+    assert_eq!(owner.key().forget(&selection).unwrap_err().kind(), Usage);
+    assert_eq!(owner.read(&owner.file(start(), &[]), start()), Ok(()));
+}
+
+#[test]
+fn someone_else_s_identity_file_is_never_replaced() {
+    let owner = Owner::new();
+    let theirs = fs::read_to_string(owner.path("key/identity.txt")).unwrap() + "AGE-SECRET-KEY-1\n";
+    fs::create_dir(owner.path("used")).unwrap();
+    let paths = ["key/identity.txt", "used/identity.txt"].map(|name| owner.path(name));
+    paths.iter().for_each(|path| fs::write(path, &theirs).unwrap());
+    drop(owner.key());
+    let refused = KeyOptions::new(Window::Unlimited).create(owner.path("used"), start());
+    assert!(refused.unwrap_err().to_string().contains("not empty"));
+    assert!(paths.iter().all(|path| fs::read_to_string(path).unwrap() == theirs));
 }

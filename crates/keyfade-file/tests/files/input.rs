@@ -21,6 +21,7 @@ fn a_recipients_file_survives_editors_and_mail() {
     for text in [
         format!("\u{feff}{a}\r\n\r\n  {b}\t\r\n"),
         format!("{a}\r{b}"),
+        format!("{a}\n-----BEGIN PGP SIGNATURE-----\n\nAAAA\n-----END PGP SIGNATURE-----\n{b}"),
         format!("Our team\n# Alice\n{a} # laptop\n{}\n{a}\n", b.to_uppercase()),
         format!("name,key\nalice@example.com,\"{a}\"\nBob: {b}\n"),
         format!("{}\n{}\n{}\n{b}", &a[..72], &a[72..144], &a[144..]),
@@ -113,6 +114,8 @@ fn an_endless_header_is_refused_at_its_limit() {
     use std::io::Read;
     let endless_line = b"age-encryption.org/v1\n-> ".chain(std::io::repeat(b'a'));
     assert!(Encrypted::new(endless_line).unwrap_err().to_string().contains("past the limit"));
+    let endless_armor = b"-----BEGIN AGE ENCRYPTED FILE-----\n".chain(std::io::repeat(b'a'));
+    assert!(Encrypted::new(endless_armor).unwrap_err().to_string().contains("too long"));
     let many = format!("age-encryption.org/v1\n{}", "-> a\n\n".repeat(1025));
     assert!(Encrypted::new(many.as_bytes()).unwrap_err().to_string().contains("past the limit"));
 

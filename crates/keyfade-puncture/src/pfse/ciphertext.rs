@@ -145,6 +145,22 @@ impl<'a> Ciphertext<'a> {
         points(key, self.id, &self.tags)
     }
 
+    /// Returns `refusal` if the label is the one that the points were made for. Otherwise a changed
+    /// bit could make a readable message look forgotten.
+    pub(super) fn refuse(&self, key: &PublicKey, refusal: Error) -> Error {
+        let Ok(path) = key.tree().path(self.id.interval) else { return refusal };
+        let v = self.points(key).into_iter().map(|y| key.v_times(y, Scalar::from(1)));
+        let bases = [key.params().identity_vartime(&path)].into_iter().chain(v);
+        let generator = g2_generator().base().to_affine();
+        let is_multiple = |(base, &point): (G1, &G1Affine)| {
+            Gt::pairing_product(&[(base.to_affine(), self.c), (-point, generator)]) == Gt::default()
+        };
+        match bases.zip([&self.d].into_iter().chain(&self.e)).all(is_multiple) {
+            true => refusal,
+            false => DecodeError::Invalid("label").into(),
+        }
+    }
+
     /// Unwraps the seed with Z^s, and accepts it only if it gives this very ciphertext.
     pub(super) fn finish(
         &self,

@@ -54,11 +54,15 @@ impl SecretKey {
     /// Recovers a ciphertext's secret, and the id with which to forget it.
     pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<(SharedSecret, MessageId), Error> {
         let ciphertext = Ciphertext::parse(&self.public, ciphertext)?;
-        let (a1, shares) = self.public_part(ciphertext.id.interval())?;
-        with_wiped_stack(|| {
-            let a0 = self.a0(ciphertext.id.interval())?;
+        let open = || {
+            let interval = ciphertext.id.interval();
+            let ((a1, shares), a0) = (self.public_part(interval)?, self.a0(interval)?);
             ciphertext
                 .finish(&self.public, &shares::pair(&self.public, &ciphertext, (a0, a1), &shares)?)
+        };
+        with_wiped_stack(open).map_err(|error| match error {
+            Error::Punctured | Error::Expired(_) => ciphertext.refuse(&self.public, error),
+            error => error,
         })
     }
 

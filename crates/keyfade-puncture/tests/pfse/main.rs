@@ -166,14 +166,16 @@ fn a_helper_s_lie_or_outdated_key_gives_an_error() {
 
 #[test]
 fn no_changed_or_cut_ciphertext_opens() {
-    let key = small_key(1);
+    let mut key = small_key(1);
+    // So that a changed interval can land on an erased one.
+    key.erase(4.., entropy(2)).unwrap();
     let tag = key.public_key().tag(b"tag");
     let (bytes, _) = key.public_key().encapsulate(3, &[tag], entropy(1)).unwrap();
     let label = Label::of(&bytes).unwrap();
     assert_eq!((label.interval(), label.tags()), (3, &[tag][..]));
     for position in 0..bytes.len() {
         // Bit 5 of a point's first byte negates it, which keeps it valid.
-        for bit in [position % 8, 5] {
+        for bit in [position % 8, 2, 5] {
             let mut changed = bytes.clone();
             changed[position] ^= 1 << bit;
             assert!(matches!(key.decapsulate(&changed), Err(Error::Damaged(_) | Error::WrongKey)));

@@ -36,7 +36,7 @@ pub(crate) struct Arguments {
     /// Forget files dated from the first time to the second
     #[arg(long, value_name = "TIME", num_args = 2, action = clap::ArgAction::Set, group = "what", value_parser = units::parse_time)]
     between: Vec<SystemTime>,
-    /// Do not ask first
+    /// Do not ask first, and forget a FILE even if all but its header is damaged
     #[arg(short, long, conflicts_with = "dry_run")]
     yes: bool,
     /// Change nothing, and list which of these files would be forgotten
@@ -58,7 +58,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     } else if let Some(path) = &arguments.journal {
         (key.select_journal(&keyfade_store::files::read(path, MAX_JOURNAL_LEN)?)?, None)
     } else if !arguments.files.is_empty() {
-        (select_files(&key, &arguments.files)?, None)
+        (select_files(&key, &arguments.files, arguments.yes)?, None)
     } else {
         let before = arguments.before.map(|end| SystemTime::UNIX_EPOCH..end);
         let span = before.or(arguments.between.first_chunk().map(|&[start, end]| start..end));
@@ -83,14 +83,18 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 /// Any file that cannot be forgotten stops all of them, so that the command can simply be repeated.
-fn select_files(key: &Key, paths: &[PathBuf]) -> Result<Selection, Failure> {
+fn select_files(
+    key: &Key,
+    paths: &[PathBuf],
+    header_is_enough: bool,
+) -> Result<Selection, Failure> {
     let mut selection = Selection::default();
     for path in paths.iter().progress() {
         let file = streams::encrypted(path)?;
         if !file.other_recipients().is_empty() {
             tracing::warn!("{path:?} also has a plain age recipient, whose key never forgets");
         }
-        match key.select_file(file) {
+        match if header_is_enough { key.select_header(file) } else { key.select_file(file) } {
             Ok(file) => selection.add(file),
             Err(error) if is_gone(&error) => tracing::info!("{path:?} is gone already: {error}"),
             Err(error) => return Err(Failure::from(error).in_file(path)),

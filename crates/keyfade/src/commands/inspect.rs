@@ -36,6 +36,10 @@ pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), F
             )));
         } else if start.contains("age1") && !start.contains("keyfade-server-") {
             files::describe_recipients(&mut report, &path)?;
+        } else if !start.contains("keyfade-server-") && !start.contains('\0') {
+            return Err(Failure::damaged(format_args!(
+                "{path:?} is not a key or an encrypted file"
+            )));
         } else {
             connections::describe_server_key(&mut report, &read_server_key(&path)?);
         }

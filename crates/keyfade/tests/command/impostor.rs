@@ -120,9 +120,7 @@ fn only_the_true_psk_finishes_a_handshake() {
         let genuine = meet(|psk| extract(&[0; 32], psk).unwrap(), &claim);
         assert!(genuine.stderr.contains(believed), "{genuine:?}");
 
-        let guesses: [fn(&[u8]) -> Vec<u8>; 2] =
-            [|_| vec![0; 32], |_| extract(&[0; 32], &[0; 32]).unwrap()];
-        for guess in guesses {
+        for guess in [|_: &[u8]| vec![0; 32], |_: &[u8]| extract(&[0; 32], &[0; 32]).unwrap()] {
             let refused = meet(guess, &claim).ends(6, "the TLS handshake failed");
             assert!(!refused.stderr.contains(believed));
         }
