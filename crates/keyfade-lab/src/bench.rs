@@ -10,14 +10,16 @@ use std::time::Duration;
 use keyfade_curve::{G1, G2, bare_pairing};
 
 use crate::Result;
-use crate::measure::median_cpu;
+use crate::measure::{median, median_cpu};
 
 /// The unit that every other time is compared with.
 const FLOOR: &str = "floor/pairing";
 
-/// Neighbours on a shared machine slow everything for seconds at a time, so each benchmark runs
-/// this often, spread over the whole run, and its best round counts.
+/// Neighbours on a shared machine slow everything by a third for seconds at a time. So each benchmark
+/// runs this often, spread over the whole run, with the floor measured in between.
 const ROUNDS: usize = 5;
+/// A row is the median of this many rounds: those whose floors were nearest the whole run's.
+const COMPARABLE_ROUNDS: usize = 3;
 
 /// The cost of one operation.
 #[derive(Clone, Copy, Debug, Default)]
@@ -76,18 +78,24 @@ pub fn run(
     let steps: Vec<_> = (0..ROUNDS)
         .flat_map(|round| others().enumerate().filter(move |(_, one)| round == 0 || !one.heavy))
         .collect();
-    let mut best = vec![(FLOOR, floor()?)];
-    let mut keep = |row: usize, name, new: Measurement| match best.get_mut(row) {
-        None => best.push((name, new)),
-        Some((_, old)) if new.wall.unwrap_or(new.cpu) < old.wall.unwrap_or(old.cpu) => *old = new,
-        Some(_) => {}
-    };
+    let (mut floors, mut rounds) = (vec![floor()?.cpu], vec![Vec::new(); others().count()]);
     for (step, &(index, Benchmark { name, run, .. })) in steps.iter().enumerate() {
         progress(step, steps.len());
-        keep(index + 1, name, run().map_err(|error| format!("{name} failed: {error}"))?);
-        keep(0, FLOOR, floor()?);
+        rounds[index].push((step, run().map_err(|error| format!("{name} failed: {error}"))?));
+        floors.push(floor()?.cpu);
     }
-    Ok(best)
+
+    let typical = median(floors.clone());
+    let mut rows = vec![(FLOOR, Measurement { cpu: typical, ..Measurement::default() })];
+    for (benchmark, mut rounds) in others().zip(rounds) {
+        rounds.sort_by_key(|&(step, _)| {
+            floors[step].abs_diff(typical) + floors[step + 1].abs_diff(typical)
+        });
+        rounds.truncate(COMPARABLE_ROUNDS);
+        rounds.sort_by_key(|(_, round)| round.wall.unwrap_or(round.cpu));
+        rows.push((&benchmark.name, rounds[rounds.len() / 2].1));
+    }
+    Ok(rows)
 }
 
 fn floor() -> Result<Measurement> {
