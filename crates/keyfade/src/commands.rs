@@ -11,6 +11,7 @@ pub(crate) mod group;
 pub(crate) mod inspect;
 pub(crate) mod keeper;
 pub(crate) mod keygen;
+mod lists;
 pub(crate) mod plan;
 pub(crate) mod recipient;
 pub(crate) mod serve;

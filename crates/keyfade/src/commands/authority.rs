@@ -193,8 +193,3 @@ fn serve(Serve { directory, listen }: Serve) -> Result<(), Failure> {
 fn open(directory: &Path) -> Result<Issuer, Failure> {
     Ok(Issuer::open(directory, &mut terminal::ask_passphrase)?)
 }
-
-fn read_list(path: &Path) -> Result<Vec<Identity>, Failure> {
-    let identities = Some(keyfade_file::list::identities(path)?).filter(|list| !list.is_empty());
-    identities.ok_or_else(|| Failure::damaged(format_args!("{path:?} lists nobody")))
-}

@@ -5,6 +5,7 @@ use keyfade_file::group::Group;
 use keyfade_file::{Recipients, openpgp};
 
 use super::Names;
+use super::lists::GroupAudience;
 use crate::failure::Failure;
 use crate::{streams, terminal};
 
@@ -54,12 +55,8 @@ pub(crate) struct Arguments {
         conflicts_with_all = ["recipient", "recipients_file", "identity", "passphrase", "to", "tag", "armor"]
     )]
     group: Option<PathBuf>,
-    /// A file of recipients: one number, range (10-500) or identity to a line
-    #[arg(long, value_name = "FILE", requires = "group", help_heading = "To a group")]
-    members: Option<PathBuf>,
-    /// A file of users to leave out
-    #[arg(long, value_name = "FILE", requires = "group", help_heading = "To a group")]
-    except: Vec<PathBuf>,
+    #[command(flatten)]
+    audience: GroupAudience,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -78,7 +75,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 
     let group = arguments.group.as_ref().map(|path| {
         let group = Group::open(path)?;
-        let audience = group.audience(arguments.members.as_deref(), &arguments.except)?;
+        let audience = arguments.audience.read(&group)?;
         Ok::<_, Failure>((group, audience))
     });
     let group = group.transpose()?;

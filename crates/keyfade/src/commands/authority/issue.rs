@@ -6,6 +6,7 @@ use keyfade_authority::Order;
 use keyfade_file::key_file_name;
 use keyfade_identity::Identity;
 
+use crate::commands::lists;
 use crate::failure::Failure;
 use crate::{streams, units};
 
@@ -41,7 +42,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
         Some(path) => {
             let with_file =
                 |identity: Identity| (identity.clone(), output.join(key_file_name(&identity)));
-            super::read_list(path)?.into_iter().map(with_file).collect()
+            lists::identities(path)?.into_iter().map(with_file).collect()
         }
         None => identity.into_iter().map(|identity| (identity, output.clone())).collect(),
     };

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 use keyfade_authority::{Register, Standing};
 use keyfade_identity::Identity;
 
+use crate::commands::lists;
 use crate::failure::Failure;
 use crate::units;
 
@@ -26,7 +27,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(Arguments { directory, identity, list, undo }: Arguments) -> Result<(), Failure> {
-    let listed = list.as_deref().map(super::read_list).transpose()?.unwrap_or_default();
+    let listed = list.as_deref().map(lists::identities).transpose()?.unwrap_or_default();
     let (mut register, now) = (Register::open(directory)?, SystemTime::now());
     let change = if undo { reinstate } else { revoke };
     // One misspelt name must not leave the others their keys.
