@@ -147,6 +147,8 @@ impl Key {
 
     /// A key of the same identity with only the last `open_levels` levels open. It cannot derive
     /// any identity that uses a level before those.
+    ///
+    /// It has this key's r, so call [`Self::randomised`] if this key lives on and changes.
     pub fn sterile(&self, open_levels: usize) -> Self {
         let open = &self.b()[self.b().len() - open_levels..];
         let g1 = Zeroizing::new([&self.g1[..1], open].concat());
@@ -226,12 +228,8 @@ impl Key {
         Ok(Self { identity: params.identity_vartime(path), g1, a1 })
     }
 
-    fn first_open_level(&self, params: &Params) -> usize {
-        params.depth() + 1 - self.b().len()
-    }
-
     /// Adds a fresh t to r. Without it, two children would give away their parent.
-    fn randomised(mut self, params: &Params, entropy: &mut Entropy) -> Self {
+    pub fn randomised(mut self, params: &Params, entropy: &mut Entropy) -> Self {
         let t = Scalar::random(entropy);
         let levels = self.first_open_level(params)..;
         self.g1[0] = self.g1[0] + self.identity * t;
@@ -240,6 +238,10 @@ impl Key {
         }
         **self.a1 = **self.a1 + g2_generator().mul(t);
         self
+    }
+
+    fn first_open_level(&self, params: &Params) -> usize {
+        params.depth() + 1 - self.b().len()
     }
 }
 

@@ -111,7 +111,11 @@ impl SecretKey {
             for &step in &path[start.len()..] {
                 key = key.delegate(params, step, &mut entropy);
             }
-            let node = Node::new(1, list, &shares[0], &key.sterile(0));
+            // Even where the interval starts its node, the copy needs an r of its own. Otherwise
+            // the node's later a0 minus the copy's would be the shift of every puncture since, and
+            // subtracting that would undo those punctures in other intervals.
+            let key = key.sterile(0).randomised(params, &mut entropy);
+            let node = Node::new(1, list, &shares[0], &key);
             Ok(Self { public: self.public.clone(), nodes: [(interval, node)].into(), lists })
         })
     }
@@ -217,6 +221,7 @@ impl SecretKey {
     }
 
     /// Replaces a node by its freshly randomised children, and a sterile key for its own interval.
+    /// The sterile key may keep the node's r, because the node is destroyed.
     fn split(&mut self, first: u64, entropy: &mut Entropy) -> Result<(), Error> {
         let (tree, params, node) = (self.public.tree(), self.public.params(), &self.nodes[&first]);
         let path = tree.path(first)?;

@@ -78,3 +78,43 @@ fn expired_intervals_and_erased_spans_stay_shut() {
     check(&[0, 1, 2], |key, _| key.erase(..3, entropy(4)).unwrap());
     check(&[5, 6], |key, _| key.erase(5..7, entropy(4)).unwrap());
 }
+
+/// The thief has a sterile key from before a puncture, and the full key from after it. The two
+/// differ in the sterile key's interval by the puncture's shift, which it takes off other nodes.
+fn thief_undoes_puncture(twin: &Twin, sterile: &Node, key: &SecretKey, message: &Message) -> bool {
+    let (nodes, minus_one) = (twin.nodes(key), -Scalar::from(1));
+    let shares = (sterile.shares.iter())
+        .fold(Gt::default(), |all, share| all * twin.share_part(share, message));
+    let mut pairs = nodes.iter().flat_map(|own| nodes.iter().map(move |other| (own, other)));
+    pairs.any(|(own, other)| {
+        let undone = Node {
+            a0: other.a0 + sterile.a0 + own.a0 * minus_one,
+            a1: other.a1 + sterile.a1 + own.a1 * minus_one,
+            ..other.clone()
+        };
+        twin.hibe_part(&undone, message) * shares == message.shared
+    })
+}
+
+#[test]
+fn a_sterile_key_undoes_no_later_puncture_in_another_interval() {
+    // The root of a new key, and then an inner node, a leaf, and an interval inside a node.
+    for (erased, interval) in [(0..0, 0), (0..2, 5), (0..2, 3), (0..2, 6)] {
+        let mut key = small_key(1);
+        let twin = Twin::new(key.public_key());
+        key.erase(erased, entropy(1)).unwrap();
+        let sterile = twin.nodes(&key.sterile_key(interval as u64, entropy(2)).unwrap()).remove(0);
+        key.puncture_tag(key.public_key().tag(b"case"), .., entropy(3)).unwrap();
+
+        for target in [interval, 4, 7, 9, 10] {
+            let message = twin.encrypt(target, &[b"case"], 4);
+            // The sterile key opens its own interval by design, which shows that the thief's
+            // algebra is right.
+            assert_eq!(
+                thief_undoes_puncture(&twin, &sterile, &key, &message),
+                target == interval,
+                "a sterile key for interval {interval}, and a message in {target}"
+            );
+        }
+    }
+}
