@@ -5,6 +5,8 @@ use data_encoding::BASE32_DNSSEC;
 use crate::{DecodeError, hash};
 
 const CHECKSUM_LEN: usize = 5;
+/// How many words that look like base32 may follow a key. Each costs one pass over the key.
+const MAX_TRAILING_WORDS: usize = 32;
 
 /// Writes `bytes` as a line, without its line end. `label` is lower case.
 pub fn encode(label: &str, bytes: &[u8]) -> String {
@@ -12,33 +14,24 @@ pub fn encode(label: &str, bytes: &[u8]) -> String {
     format!("{label}{}", BASE32_DNSSEC.encode(&checked))
 }
 
-/// Finds the one key with this label in a file that a person saved or pasted.
+/// Finds the one key with this label in a file that a person saved, pasted or quoted in a mail.
 ///
-/// Letter case, line wrapping, `#` comments and anything before the label are ignored. The key
-/// ends at a blank line or at punctuation.
+/// Letter case, line wrapping, `>` quoting, `#` comments and the text around the key are ignored.
+/// The key may appear several times, but every copy must be intact: a damaged one could be a newer
+/// key than the others.
 pub fn decode(label: &str, file: &[u8]) -> Result<Vec<u8>, DecodeError> {
     if is_utf16(file) {
         return Err(DecodeError::Utf16);
     }
-    let text = String::from_utf8_lossy(file).to_ascii_lowercase();
-    let lines: Vec<&str> = text
-        .lines()
-        .flat_map(|line| line.split('\r'))
-        .map(|line| line.trim_start_matches('\u{feff}').trim())
-        .filter(|line| !line.starts_with('#'))
-        .collect();
-    let text = lines.join("\n");
-
-    let mut keys = text.split(label).skip(1).map(digits);
-    let key = keys.next().ok_or(DecodeError::WrongKind)?;
-    if keys.any(|other| other != key) {
-        return Err(DecodeError::SeveralKeys);
+    let text = unquoted(&String::from_utf8_lossy(file));
+    let mut keys = text.split(label).skip(1).map(|rest| key_at_start(label, rest));
+    let key = keys.next().ok_or(DecodeError::WrongKind)??;
+    for other in keys {
+        if other? != key {
+            return Err(DecodeError::SeveralKeys);
+        }
     }
-    let checked = BASE32_DNSSEC.decode(key.as_bytes()).map_err(|_| DecodeError::Checksum)?;
-    match checked.split_last_chunk() {
-        Some((bytes, sum)) if *sum == checksum(label, bytes) => Ok(bytes.to_vec()),
-        _ => Err(DecodeError::Checksum),
-    }
+    Ok(key)
 }
 
 /// Whether `file` starts with a UTF-16 byte-order mark.
@@ -46,13 +39,44 @@ pub fn is_utf16(file: &[u8]) -> bool {
     file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff")
 }
 
-fn digits(after_label: &str) -> String {
-    let paragraph = after_label.split("\n\n").next().unwrap_or_default();
-    paragraph
-        .chars()
-        .filter(|c| !c.is_whitespace())
-        .take_while(char::is_ascii_alphanumeric)
-        .collect()
+/// The text in lower case, without quoting, comments and indentation.
+fn unquoted(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len() + 1);
+    for line in text.lines().flat_map(|line| line.split('\r')) {
+        let line =
+            line.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}'));
+        if line.starts_with('#') {
+            continue;
+        }
+        // A saved mail ends its wrapped lines with `=`, and some programs wrap a label at a hyphen.
+        let line = line.trim_end().trim_end_matches('=');
+        plain.push_str(line);
+        if !line.ends_with('-') {
+            plain.push('\n');
+        }
+    }
+    plain.make_ascii_lowercase();
+    plain
+}
+
+/// Decodes the key that follows a label. Words such as "regards" are valid base32 too, so only the
+/// checksum can tell where a wrapped key ends.
+fn key_at_start(label: &str, text: &str) -> Result<Vec<u8>, DecodeError> {
+    let paragraph = text.split("\n\n").next().unwrap_or_default();
+    let is_other = |c: char| !matches!(c, '0'..='9' | 'a'..='v') && !c.is_whitespace();
+    let words = paragraph.split(is_other).next().unwrap_or_default().split_whitespace();
+    let digits: String = words.clone().collect();
+    let mut len = digits.len();
+    for word in words.rev().take(MAX_TRAILING_WORDS + 1) {
+        if let Ok(checked) = BASE32_DNSSEC.decode(&digits.as_bytes()[..len])
+            && let Some((bytes, sum)) = checked.split_last_chunk()
+            && *sum == checksum(label, bytes)
+        {
+            return Ok(bytes.to_vec());
+        }
+        len -= word.len();
+    }
+    Err(DecodeError::Checksum)
 }
 
 fn checksum(label: &str, bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
@@ -85,6 +109,38 @@ mod tests {
         ] {
             assert_eq!(decode(LABEL, file.as_bytes()).as_deref(), Ok(KEY), "{file:?}");
         }
+    }
+
+    #[test]
+    fn a_key_survives_being_quoted_in_a_mail() {
+        let line = encode(LABEL, KEY);
+        let wrapped = |start: &str, end: &str| -> String {
+            let lines = line.as_bytes().chunks(24).map(String::from_utf8_lossy);
+            lines.map(|part| format!("{start}{part}{end}")).collect()
+        };
+        for mail in [
+            format!("On Monday, Ann wrote:\n> Here it is\n{}>\n> Ann\n", wrapped("> ", "\n")),
+            wrapped(">> ", " \r\n"),
+            wrapped(" > > ", "\n"),
+            wrapped(">", "\n"),
+            wrapped("", "=\r\n"),
+            line.replacen('-', "-\n> ", 2),
+            format!("{line}\nBest regards\nAnn Lee\nHead of IT\n0800 123 456\n"),
+            format!("{line} is all that you need"),
+            format!("{}> Viele Gr\u{fc}\u{df}e\n", wrapped("> ", "\n")),
+            format!("{line}\n-- \nAnn\n"),
+            format!("{line}\nCheers\n{}> Regards\n{}", wrapped("> ", "\n"), wrapped(">> ", "\n")),
+        ] {
+            assert_eq!(decode(LABEL, mail.as_bytes()).as_deref(), Ok(KEY), "{mail:?}");
+        }
+    }
+
+    #[test]
+    fn a_quoted_key_never_stands_in_for_another() {
+        let (new, old) = (encode(LABEL, KEY), encode(LABEL, b"an older key"));
+        let thread = |top: &str| decode(LABEL, format!("{top}\nRegards\n> {old}\n").as_bytes());
+        assert_eq!(thread(&new), Err(DecodeError::SeveralKeys));
+        assert_eq!(thread(&new[..40]), Err(DecodeError::Checksum));
     }
 
     #[test]
