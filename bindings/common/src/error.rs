@@ -60,7 +60,7 @@ impl From<keyfade_identity::Error> for Error {
         use keyfade_identity::Error::*;
         let kind = match error {
             Parameter(_) => Kind::Usage,
-            Damaged(_) | Forged => Kind::Damaged,
+            Damaged(_) | Forged | Stolen(_) => Kind::Damaged,
             _ => Kind::NotForKey,
         };
         Self::new(kind, error)

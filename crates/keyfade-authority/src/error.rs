@@ -1,12 +1,14 @@
 use std::fmt;
 
 use keyfade_core::Entropy;
+use keyfade_identity::Authority;
 
 /// Why an authority or its client failed. The message names the cause and the next step.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    rotated: Option<Box<Authority>>,
 }
 
 /// The classes of [`Error`] that a program may want to tell apart.
@@ -27,7 +29,7 @@ pub enum ErrorKind {
     Damaged,
 }
 
-/// Why an authority gives no keys. Whoever lacks a valid secret only ever learns `Unknown`.
+/// Why an authority gives no keys. Whoever lacks a valid secret only learns `Unknown` or `Throttled`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
@@ -43,7 +45,7 @@ pub enum Refusal {
     Future = 5,
     /// The period ended before the member joined.
     BeforeJoining = 6,
-    /// Too many attempts from this address have failed.
+    /// Like `Unknown`, after so many of those from this address that they are no longer logged.
     Throttled = 7,
     /// The authority has a fault of its own.
     Unavailable = 8,
@@ -55,8 +57,25 @@ impl Error {
         self.kind
     }
 
+    /// The authority's newer public key, if a fetch failed after the service had proved a rotation.
+    ///
+    /// Store it. After a theft the service refuses every credential, so this is how a member learns
+    /// to stop using the stolen master keys.
+    pub fn rotated_authority(&self) -> Option<&Authority> {
+        self.rotated.as_deref()
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), rotated: None }
+    }
+
+    pub(crate) fn with_rotation(self, authority: Authority) -> Self {
+        Self { rotated: Some(Box::new(authority)), ..self }
+    }
+
+    /// Adds what the failed call did or did not change.
+    pub(crate) fn with_outcome(self, outcome: impl fmt::Display) -> Self {
+        Self { message: format!("{}; {outcome}", self.message), ..self }
     }
 
     pub(crate) fn network(cause: impl fmt::Display) -> Self {
@@ -85,7 +104,10 @@ impl fmt::Display for Refusal {
             Self::Revoked => "the member is revoked",
             Self::Future => "that period is in the future; fetch once it has begun",
             Self::BeforeJoining => "that period ended before the member joined",
-            Self::Throttled => "too many attempts from this address have failed; wait a minute",
+            Self::Throttled => {
+                "too many attempts from this address have had an unknown invitation or credential; \
+                 if this goes on, ask for a new invitation"
+            }
             Self::Unavailable => "it cannot issue keys now; its operator should read its log",
         })
     }

@@ -67,6 +67,24 @@ impl Fetch {
     ///
     /// Files are read and written on the calling thread.
     pub async fn run(mut self, address: &str, now: SystemTime) -> Result<Fetched, Error> {
+        let known = self.authority.latest().number();
+        match self.add_keys(address, now).await {
+            Ok((identity, new_keys)) => {
+                Ok(Fetched { authority: self.authority, identity, new_keys })
+            }
+            Err(error) if self.authority.latest().number() > known => {
+                Err(error.with_rotation(self.authority))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns whose keys they are, and how many the file gained.
+    async fn add_keys(
+        &mut self,
+        address: &str,
+        now: SystemTime,
+    ) -> Result<(Identity, usize), Error> {
         self.credential_file = files::resolved(&self.credential_file);
         if std::path::absolute(&self.credential_file).ok()
             == std::path::absolute(files::resolved(&self.key_file)).ok()
@@ -116,7 +134,7 @@ impl Fetch {
             let gained = keys.addresses().count() - request.held.len();
             new_keys += gained;
             if gained < MAX_KEYS {
-                return Ok(Fetched { authority: self.authority, identity, new_keys });
+                return Ok((identity, new_keys));
             }
         }
     }

@@ -25,9 +25,16 @@ pub struct Issuer {
     directory: PathBuf,
     pub(crate) secret: Arc<AuthoritySecret>,
     pub(crate) register: Register,
-    published_len: Option<u64>,
+    /// As they were when `secret` was read.
+    file_lengths: [Option<u64>; 2],
     /// Kept to read the keys again after a rotation.
     passphrase: Option<Zeroizing<String>>,
+}
+
+/// Why a master key is added.
+enum Cause {
+    Routine(SystemTime),
+    Theft,
 }
 
 /// The settings of a new authority. By default: the hybrid scheme, 30-day periods, no passphrase.
@@ -124,20 +131,26 @@ impl Issuer {
 
     /// Adds a master key, signed by the last and in force at once. It keeps the last one's scheme
     /// unless `scheme` names another.
+    ///
+    /// After a disk error, the message and [`Self::authority`] tell whether the key was stored.
     pub fn rotate(&mut self, scheme: Option<Scheme>, now: SystemTime) -> Result<(), Error> {
-        // Read afresh under the lock, so that a rotation by another process is not lost.
-        let mut stored = self.lock()?;
-        let mut secret = decode(&stored, &self.directory)?;
-        secret.rotate(scheme.unwrap_or(secret.authority().latest().scheme()), now, entropy()?)?;
-        stored.replace(secret.to_bytes().as_ref())?;
-        self.secret = Arc::new(secret);
-        publish(&self.directory, self.authority())
+        self.add_master_key(scheme, Cause::Routine(now))
+    }
+
+    /// Like [`Self::rotate`], after a theft of the directory or of a backup. It voids every credential
+    /// and invitation, and records in the public key that all earlier master keys are stolen.
+    ///
+    /// Whoever has the new public key refuses their signatures, and never encrypts under them.
+    /// Members still get their decryption keys, for existing files.
+    pub fn rotate_stolen(&mut self, scheme: Option<Scheme>) -> Result<(), Error> {
+        self.add_master_key(scheme, Cause::Theft)
     }
 
     /// Carries out an order. `progress` hears how many files are done.
     ///
     /// Nothing is issued if a member is revoked, or a file exists and is not that member's.
     pub fn issue(&mut self, order: &Order, mut progress: impl FnMut(usize)) -> Result<(), Error> {
+        self.refresh()?;
         let (members, times, now) = (&order.members, &order.times, order.now);
         let (secret, authority) = (&self.secret, self.secret.authority());
         let [first, last] =
@@ -182,17 +195,50 @@ impl Issuer {
         Ok(())
     }
 
-    /// Notices a rotation by another process. Each one lengthens the public key.
+    /// Notices a rotation by another process, even one that failed to write the public key.
     pub(crate) fn refresh(&mut self) -> Result<(), Error> {
-        let path = self.directory.join(PUBLIC_FILE);
-        let published_len = || path.metadata().map(|status| status.len()).ok();
-        if self.published_len != published_len() {
+        if self.file_lengths != file_lengths(&self.directory) {
             let stored = self.lock()?;
             let secret = decode(&stored, &self.directory)?;
             publish(&self.directory, secret.authority())?;
-            (self.secret, self.published_len) = (Arc::new(secret), published_len());
+            (self.secret, self.file_lengths) = (Arc::new(secret), file_lengths(&self.directory));
             tracing::info!("now using master key {}", self.authority().latest().number());
         }
+        Ok(())
+    }
+
+    fn add_master_key(&mut self, scheme: Option<Scheme>, cause: Cause) -> Result<(), Error> {
+        // Read afresh under the lock, so that a rotation by another process is not lost.
+        let mut stored = self.lock()?;
+        let mut secret = decode(&stored, &self.directory)?;
+        let scheme = scheme.unwrap_or(secret.authority().latest().scheme());
+        let not_stored = match cause {
+            Cause::Routine(now) => {
+                secret.rotate(scheme, now, entropy()?)?;
+                "no master key was added"
+            }
+            Cause::Theft => {
+                secret.rotate_stolen(scheme, entropy()?)?;
+                // Before the key is stored, so that a crash cannot leave old credentials good for it.
+                self.register.void_credentials()?;
+                "credentials and invitations are void, but the theft is not recorded; rotate again"
+            }
+        };
+        let bytes = secret.to_bytes();
+        let replaced = stored.replace(bytes.as_ref()).map_err(Error::from);
+        // A late disk error leaves the new key in place.
+        if stored.key() != bytes.as_ref() {
+            return replaced.map_err(|error| error.with_outcome(not_stored));
+        }
+        self.secret = Arc::new(secret);
+        let number = self.authority().latest().number();
+        replaced.and_then(|()| publish(&self.directory, self.authority())).map_err(|error| {
+            error.with_outcome(format_args!(
+                "master key {number} is stored and in force, but {PUBLIC_FILE} may lack it until \
+                 keys are next issued or served"
+            ))
+        })?;
+        self.file_lengths = file_lengths(&self.directory);
         Ok(())
     }
 
@@ -203,8 +249,8 @@ impl Issuer {
     ) -> Result<Self, Error> {
         publish(directory, secret.authority())?;
         let (register, secret) = (Register::open(directory)?, Arc::new(secret));
-        let published_len = directory.join(PUBLIC_FILE).metadata().map(|status| status.len()).ok();
-        Ok(Self { directory: directory.to_owned(), secret, register, published_len, passphrase })
+        let file_lengths = file_lengths(directory);
+        Ok(Self { directory: directory.to_owned(), secret, register, file_lengths, passphrase })
     }
 
     fn lock(&self) -> Result<KeyDirectory, Error> {
@@ -223,6 +269,11 @@ impl fmt::Debug for Issuer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Issuer").field("directory", &self.directory).finish_non_exhaustive()
     }
+}
+
+/// Each rotation lengthens the sealed master keys, and then the public key.
+fn file_lengths(directory: &Path) -> [Option<u64>; 2] {
+    ["key", PUBLIC_FILE].map(|name| directory.join(name).metadata().map(|status| status.len()).ok())
 }
 
 /// Brings `authority.pub` up to date. One that is ahead of the keys is evidence, and stays.

@@ -126,17 +126,18 @@ impl Register {
         self.member(identity, now)?.ok_or_else(|| no_member(identity))
     }
 
-    /// Undoes a revocation from `now` on. Earlier credentials and invitations stay void.
-    pub fn reinstate(&mut self, identity: &Identity, now: SystemTime) -> Result<(), Error> {
+    /// Undoes a revocation, as if it had never happened, so the time plays no part. The member's
+    /// credential and any open invitation work again, and it may fetch the periods that it missed.
+    /// What [`Self::void_credentials`] has voided stays void.
+    pub fn reinstate(&mut self, identity: &Identity, _now: SystemTime) -> Result<(), Error> {
         self.change(|change| {
-            let update = "UPDATE members SET revoked_at = NULL, credential = NULL, since = ?
-                          WHERE identity = ? AND revoked_at NOT NULL";
-            if change.execute(update, (seconds(now), identity.as_str()))? == 0 {
+            let update =
+                "UPDATE members SET revoked_at = NULL WHERE identity = ? AND revoked_at NOT NULL";
+            if change.execute(update, [identity.as_str()])? == 0 {
                 let message = format!("{identity:?} is not a revoked member");
                 return Ok(Err(Error::new(ErrorKind::Usage, message)));
             }
-            let void = "UPDATE invitations SET expires_at = 0 WHERE identity = ?";
-            change.execute(void, [identity.as_str()]).map(|_| Ok(()))
+            Ok(Ok(()))
         })
     }
 

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::error::entropy;
 use crate::messages::{self, Granted, Greeting, MAX_KEYS, MAX_REQUEST_LEN, Request};
-use crate::throttle::Throttle;
+use crate::throttle::{Source, Throttle};
 use crate::{Error, ErrorKind, Issuer, Refusal};
 
 /// Further connections are closed at once.
@@ -23,8 +23,8 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(300);
 /// Gives members their keys, over TLS 1.3 with X25519MLKEM768.
 pub struct Service {
     acceptor: ChannelAcceptor,
-    /// One lock, so that guesses made in parallel are counted like any others.
-    desk: Mutex<(Issuer, Throttle)>,
+    issuer: Mutex<Issuer>,
+    throttle: Mutex<Throttle>,
     connections: Places,
     started: Instant,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
@@ -35,7 +35,8 @@ impl Service {
     pub fn new(issuer: Issuer) -> Result<Self, Error> {
         Ok(Self {
             acceptor: ChannelAcceptor::new(messages::ALPN)?,
-            desk: Mutex::new((issuer, Throttle::new())),
+            issuer: Mutex::new(issuer),
+            throttle: Mutex::new(Throttle::new()),
             connections: Places::new(MAX_CONNECTIONS),
             started: Instant::now(),
             clock: Box::new(SystemTime::now),
@@ -91,7 +92,7 @@ impl Service {
 
     fn greet(&self, binding: &[u8]) -> Result<(Arc<AuthoritySecret>, Vec<u8>), Error> {
         let secret = {
-            let (issuer, _) = &mut *self.desk();
+            let mut issuer = self.issuer();
             issuer.refresh()?;
             issuer.secret.clone()
         };
@@ -113,15 +114,25 @@ impl Service {
                 Refusal::Unavailable
             }
         });
-        match &granted {
-            Ok(Granted { keys, .. }) => {
-                tracing::info!("{peer}: gave {identity:?} {} keys", keys.len())
+        let reason = match granted {
+            Ok(granted) => {
+                tracing::info!("{peer}: gave {identity:?} {} keys", granted.keys.len());
+                return Ok(granted);
             }
-            // Logging these would let anyone fill the log.
-            Err(Refusal::Throttled) => tracing::debug!("{peer}: throttled"),
-            Err(reason) => tracing::warn!("{peer}: refused {identity:?}: {reason}"),
+            Err(reason) => reason,
+        };
+        // Any other refusal follows a genuine secret, so it is the member's and not its address's.
+        let is_guess = reason == Refusal::Unknown;
+        let source = if is_guess { Source::address(peer) } else { Source::Member(identity) };
+        let mut throttle = self.throttle.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_logged = throttle.admit(&source, self.started.elapsed());
+        drop(throttle);
+        if is_logged {
+            tracing::warn!("{peer}: refused {identity:?}: {reason}");
+            return Err(reason);
         }
-        granted
+        tracing::debug!("{peer}: throttled");
+        Err(if is_guess { Refusal::Throttled } else { reason })
     }
 
     fn grant(
@@ -131,17 +142,7 @@ impl Service {
         peer: IpAddr,
     ) -> Result<Granted, Error> {
         let (now, identity, authority) = ((self.clock)(), &request.identity, secret.authority());
-        let periods = {
-            let (issuer, throttle) = &mut *self.desk();
-            if !throttle.allows(peer, self.started.elapsed()) {
-                return Err(Refusal::Throttled.into());
-            }
-            issuer.register.admit(request, now).inspect_err(|error| {
-                if let ErrorKind::Refused(_) = error.kind() {
-                    throttle.count_failure(peer, self.started.elapsed());
-                }
-            })?
-        };
+        let periods = self.issuer().register.admit(request, now)?;
         let missing = periods
             .flat_map(|index| authority.addresses(identity, authority.periods().nth(index)))
             .filter(|address| {
@@ -149,7 +150,7 @@ impl Service {
             });
         let keys = secret.issue_many(&Vec::from_iter(missing.take(MAX_KEYS)))?;
         let signer = secret.certify(&authority.address(identity, now))?;
-        self.desk().0.register.record(std::slice::from_ref(identity), &keys, Some(peer), now)?;
+        self.issuer().register.record(std::slice::from_ref(identity), &keys, Some(peer), now)?;
         Ok(Granted { signer, keys })
     }
 
@@ -163,8 +164,8 @@ impl Service {
     }
 
     /// A panic undoes its transaction, so the register stays fit for other connections.
-    fn desk(&self) -> MutexGuard<'_, (Issuer, Throttle)> {
-        self.desk.lock().unwrap_or_else(PoisonError::into_inner)
+    fn issuer(&self) -> MutexGuard<'_, Issuer> {
+        self.issuer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

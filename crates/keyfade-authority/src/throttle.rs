@@ -1,21 +1,33 @@
-//! A limit on failed attempts from each network address.
+//! A limit on how many refusals reach the log.
+//!
+//! It never keeps a request from being checked. Secrets have 256 bits, so guessing needs no limit,
+//! and one would lock out every member who shares an address with the guesser.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::time::Duration;
 
-/// An address may fail this often at once, and then once for each `RECOVERY`.
+use keyfade_identity::Identity;
+
+/// A source gets this many refusals logged at once, and then one for each `RECOVERY`.
 const BURST: u32 = 10;
 const RECOVERY: Duration = Duration::from_secs(6);
-/// Addresses share counters under a secret hash, so that memory is fixed.
+/// Sources share counters under a secret hash, so that memory is fixed.
 const COUNTERS: usize = 1 << 16;
 
 /// Times are read from a clock that never steps.
 #[derive(Debug)]
 pub(crate) struct Throttle {
     hasher: RandomState,
-    /// When each counter's failures will all have been forgiven.
+    /// When each counter will be back at zero.
     clear_at: Vec<Duration>,
+}
+
+/// Whom a refusal counts against.
+#[derive(Hash)]
+pub(crate) enum Source<'a> {
+    Host(IpAddr),
+    Member(&'a Identity),
 }
 
 impl Throttle {
@@ -23,17 +35,21 @@ impl Throttle {
         Self { hasher: RandomState::new(), clear_at: vec![Duration::ZERO; COUNTERS] }
     }
 
-    pub(crate) fn allows(&self, peer: IpAddr, now: Duration) -> bool {
-        self.clear_at[self.counter(peer)] <= now + RECOVERY * (BURST - 1)
+    /// Counts a refusal, unless its source is over the limit.
+    pub(crate) fn admit(&mut self, source: &Source<'_>, now: Duration) -> bool {
+        let clear_at = &mut self.clear_at[self.hasher.hash_one(source) as usize % COUNTERS];
+        let is_within_limit = *clear_at <= now + RECOVERY * (BURST - 1);
+        if is_within_limit {
+            *clear_at = now.max(*clear_at) + RECOVERY;
+        }
+        is_within_limit
     }
+}
 
-    pub(crate) fn count_failure(&mut self, peer: IpAddr, now: Duration) {
-        let counter = self.counter(peer);
-        self.clear_at[counter] = self.clear_at[counter].max(now) + RECOVERY;
-    }
-
-    fn counter(&self, peer: IpAddr) -> usize {
-        self.hasher.hash_one(keyfade_net::host_address(peer)) as usize % COUNTERS
+impl Source<'_> {
+    /// All addresses of an IPv6 /64 count as one host.
+    pub(crate) fn address(peer: IpAddr) -> Self {
+        Self::Host(keyfade_net::host_address(peer))
     }
 }
 
@@ -44,16 +60,14 @@ mod tests {
     #[test]
     fn a_network_gets_a_burst_and_then_a_trickle() {
         let (mut throttle, start) = (Throttle::new(), Duration::from_secs(1000));
-        let host = |number: u16| IpAddr::from([0x2001, 0xdb8, 0, 0, 0, 0, 0, number]);
-        for number in 0..10 {
-            assert!(throttle.allows(host(number), start));
-            throttle.count_failure(host(number), start);
-        }
-        assert!(!throttle.allows(host(99), start + RECOVERY / 2));
-        assert!(throttle.allows(host(99), start + RECOVERY));
-        throttle.count_failure(host(99), start + RECOVERY);
-        assert!(!throttle.allows(host(0), start + RECOVERY));
+        let host = |number: u16| Source::address([0x2001, 0xdb8, 0, 0, 0, 0, 0, number].into());
+        assert!((0..10).all(|number| throttle.admit(&host(number), start)));
+        assert!(!throttle.admit(&host(99), start + RECOVERY / 2));
+        assert!(throttle.admit(&host(99), start + RECOVERY));
+        assert!(!throttle.admit(&host(0), start + RECOVERY));
         // Any one other address shares the counter with probability 2^-16.
-        assert!((1..4).any(|last| throttle.allows(IpAddr::from([192, 0, 2, last]), start)));
+        assert!(
+            (1..4).any(|last| throttle.admit(&Source::address([192, 0, 2, last].into()), start))
+        );
     }
 }

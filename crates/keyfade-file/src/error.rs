@@ -84,11 +84,11 @@ impl From<keyfade_puncture::Error> for Error {
 
 impl From<keyfade_identity::Error> for Error {
     fn from(error: keyfade_identity::Error) -> Self {
-        use keyfade_identity::Error::{Damaged, Forged, Parameter, Retired};
+        use keyfade_identity::Error::{Damaged, Forged, Parameter, Retired, Stolen};
         match error {
             Parameter(_) => Self::usage(error),
             Retired(_) => Self::new(ErrorKind::Expired, error),
-            Damaged(_) | Forged => Self::damaged(error),
+            Damaged(_) | Forged | Stolen(_) => Self::damaged(error),
             _ => Self::new(ErrorKind::NotForKey, error),
         }
     }

@@ -10,12 +10,15 @@ use crate::{
 };
 
 const LABEL: &str = "keyfade-authority-";
+/// Marks a master key that replaces stolen ones. It comes before the KEM key, which it never equals.
+const THEFT: &[u8] = b"theft";
 
 /// An authority's public key, as in `authority.pub`: its master keys, each signed by the one before.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Authority {
     id: AuthorityId,
-    /// Never empty. First periods never decrease, and the first is the earliest of all.
+    /// Never empty. The first master key, and each that follows a theft, serve from period 0.
+    /// Between those, first periods never decrease.
     generations: Vec<Generation>,
     encoded: Vec<u8>,
 }
@@ -26,6 +29,10 @@ pub struct Generation {
     number: u8,
     fingerprint: [u8; 8],
     first_period: Period,
+    /// Whether its signed entry declares every earlier master key stolen.
+    follows_theft: bool,
+    /// Whether a later master key follows a theft.
+    is_stolen: bool,
     pub(crate) kem: hybrid::PublicKey,
     pub(crate) certifier: VerifyingKey,
 }
@@ -59,21 +66,22 @@ impl Authority {
         self.encoded.starts_with(&older.encoded)
     }
 
-    /// The address that senders use for `identity` at `time`.
+    /// The address that senders use for `identity` at `time`. Its master key is never a stolen one.
     pub fn address(&self, identity: &Identity, time: SystemTime) -> Address {
         let period = self.periods().at(time);
         self.address_in(identity, period, self.in_force(period))
     }
 
     /// Every address that `identity` may get ciphertexts at in a period, newest master key first.
-    /// Senders who have not heard of a rotation still use an older one.
+    /// Senders who have not heard of a rotation still use an older one, even a stolen one.
     pub fn addresses(&self, identity: &Identity, period: Period) -> Vec<Address> {
         let period = self.periods().at(period.start());
         let started = self.generations.iter().rev().filter(|one| one.first_period <= period);
         started.map(|generation| self.address_in(identity, period, generation)).collect()
     }
 
-    /// All that a sender needs for `identity`, under the master key in force at `time`.
+    /// All that a sender needs for `identity`, under the master key in force at `time`. That is
+    /// never a stolen one.
     pub fn recipient(&self, identity: &Identity, time: SystemTime) -> Recipient {
         let generation = self.in_force(self.periods().at(time));
         let earliest = self.address_in(identity, generation.first_period, generation);
@@ -82,7 +90,9 @@ impl Authority {
 
     /// Checks that `from` signed `message`, with a key for the period that contains `time`.
     ///
-    /// The period is judged last, so [`Error::WrongPeriod`] means that all else is in order.
+    /// A signature under a stolen master key is refused at every `time`, since the thief can
+    /// backdate it. The period is judged last, so [`Error::WrongPeriod`] means that all else is
+    /// in order.
     pub fn verify(
         &self,
         signature: &Signature,
@@ -94,6 +104,9 @@ impl Authority {
         let generation = self.generation_of(claimed)?;
         if !signature.is_genuine(&generation.certifier, message) {
             return Err(Error::Forged);
+        }
+        if generation.is_stolen {
+            return Err(Error::Stolen(generation.number));
         }
         // A master key certifies nothing after the period in which it was replaced.
         let successor = self.generations.get(usize::from(generation.number));
@@ -128,13 +141,20 @@ impl Authority {
         if first.first_period.index() != 0 {
             return Err(DecodeError::Invalid("first period"));
         }
+        if first.follows_theft {
+            return Err(DecodeError::Invalid("chain of master keys"));
+        }
         let mut authority = Self::new(first);
         while !reader.is_finished() {
             let number = authority.latest().number.checked_add(1);
             let next = Generation::read(&mut reader, number.ok_or(DecodeError::TrailingBytes)?)?;
             let (signature, latest) = (reader.take(ml_dsa::SIGNATURE_LEN)?, authority.latest());
+            let starts_in_order = match next.follows_theft {
+                true => next.first_period.index() == 0,
+                false => next.first_period >= latest.first_period,
+            };
             let follows = next.first_period.periods() == authority.periods()
-                && next.first_period >= latest.first_period
+                && starts_in_order
                 && latest.certifier.verifies(Purpose::Rotation, &authority.link(&next), signature);
             if !follows {
                 return Err(DecodeError::Invalid("chain of master keys"));
@@ -178,8 +198,10 @@ impl Authority {
         Ok(generation)
     }
 
+    /// The search stops at the latest theft, whose master key serves from period 0.
     fn in_force(&self, period: Period) -> &Generation {
-        &self.generations[self.generations.partition_point(|one| one.first_period <= period) - 1]
+        let newest = self.generations.iter().rfind(|one| one.first_period <= period);
+        newest.expect("the first master key serves from period 0")
     }
 
     fn address_in(&self, identity: &Identity, period: Period, generation: &Generation) -> Address {
@@ -195,6 +217,9 @@ impl Authority {
     fn push(&mut self, next: Generation, signature: &[u8]) {
         self.encoded.extend(next.to_bytes());
         self.encoded.extend(signature);
+        if next.follows_theft {
+            self.generations.iter_mut().for_each(|earlier| earlier.is_stolen = true);
+        }
         self.generations.push(next);
     }
 }
@@ -210,36 +235,52 @@ impl Generation {
         self.kem.scheme
     }
 
-    /// The period in which it came into force. The first master key serves all earlier time too.
+    /// The earliest period that it serves, which is that of its rotation. The first master key, and
+    /// one that replaces stolen keys, serve all earlier time too.
     pub fn first_period(&self) -> Period {
         self.first_period
+    }
+
+    /// Whether a later rotation declared it stolen.
+    pub fn is_stolen(&self) -> bool {
+        self.is_stolen
     }
 
     pub(crate) fn new(
         number: u8,
         first_period: Period,
+        follows_theft: bool,
         kem: hybrid::PublicKey,
         certifier: VerifyingKey,
     ) -> Self {
-        let generation = Self { number, fingerprint: [0; 8], first_period, kem, certifier };
+        let generation = Self {
+            number,
+            fingerprint: [0; 8],
+            first_period,
+            follows_theft,
+            is_stolen: false,
+            kem,
+            certifier,
+        };
         Self { fingerprint: hash::short("master-key-id", &[&generation.to_bytes()]), ..generation }
     }
 
     fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = self.first_period.to_bytes();
+        if self.follows_theft {
+            put_sized(&mut bytes, THEFT);
+        }
         put_sized(&mut bytes, &self.kem.to_bytes());
         bytes.extend(self.certifier.as_bytes());
         bytes
     }
 
     fn read(reader: &mut Reader<'_>, number: u8) -> Result<Self, DecodeError> {
-        let (first_period, kem) =
-            (Period::read(reader)?, hybrid::PublicKey::from_bytes(reader.sized()?)?);
-        Ok(Self::new(
-            number,
-            first_period,
-            kem,
-            VerifyingKey::from_bytes(reader.take(ml_dsa::KEY_LEN)?)?,
-        ))
+        let (first_period, field) = (Period::read(reader)?, reader.sized()?);
+        let follows_theft = field == THEFT;
+        let kem =
+            hybrid::PublicKey::from_bytes(if follows_theft { reader.sized()? } else { field })?;
+        let certifier = VerifyingKey::from_bytes(reader.take(ml_dsa::KEY_LEN)?)?;
+        Ok(Self::new(number, first_period, follows_theft, kem, certifier))
     }
 }

@@ -29,7 +29,7 @@ impl AuthoritySecret {
 
     /// Makes a new authority.
     pub fn generate(scheme: Scheme, periods: Periods, entropy: Entropy) -> Self {
-        let (master, first) = Master::generate(scheme, 1, periods.nth(0), entropy);
+        let (master, first) = Master::generate(scheme, 1, periods.nth(0), false, entropy);
         Self { authority: Authority::new(first), masters: vec![master] }
     }
 
@@ -43,19 +43,23 @@ impl AuthoritySecret {
         &mut self,
         scheme: Scheme,
         now: SystemTime,
-        mut entropy: Entropy,
+        entropy: Entropy,
     ) -> Result<(), Error> {
-        let (latest, period) = (self.authority.latest(), self.authority.periods().at(now));
-        let number = latest.number().checked_add(1);
-        let number = number.ok_or(Error::Parameter("an authority has at most 255 master keys"))?;
-        if period < latest.first_period() {
+        let period = self.authority.periods().at(now);
+        if period < self.authority.latest().first_period() {
             return Err(Error::Parameter("the last rotation lies in the future; check the clock"));
         }
-        let (master, next) = Master::generate(scheme, number, period, entropy.split());
-        let certifier = &self.masters[self.masters.len() - 1].certifier;
-        self.authority.append(next, certifier, &entropy.draw());
-        self.masters.push(master);
-        Ok(())
+        self.add_master(scheme, period, false, entropy)
+    }
+
+    /// Adds a master key, signed by the last, and declares all earlier ones stolen: they are stored
+    /// together, so a thief has them all.
+    ///
+    /// The new key is in force for every period, past ones included, so that no clock or choice of
+    /// time leads a sender to a stolen key. Stolen keys still issue decryption keys, for existing
+    /// ciphertexts. They certify no signer, and their signatures no longer verify.
+    pub fn rotate_stolen(&mut self, scheme: Scheme, entropy: Entropy) -> Result<(), Error> {
+        self.add_master(scheme, self.authority.periods().nth(0), true, entropy)
     }
 
     /// The decryption key of an address, which is always the same.
@@ -83,7 +87,11 @@ impl AuthoritySecret {
 
     /// The signing key of an address, with its certificate. It is always the same.
     pub fn certify(&self, address: &Address) -> Result<Signer, Error> {
-        let number = self.authority.generation_of(address)?.number();
+        let generation = self.authority.generation_of(address)?;
+        let number = generation.number();
+        if generation.is_stolen() {
+            return Err(Error::Stolen(number));
+        }
         Ok(Signer::certified(address, &self.masters[usize::from(number) - 1].certifier))
     }
 
@@ -124,6 +132,23 @@ impl AuthoritySecret {
         reader.finish()?;
         Ok(Self { authority, masters })
     }
+
+    fn add_master(
+        &mut self,
+        scheme: Scheme,
+        first_period: Period,
+        follows_theft: bool,
+        mut entropy: Entropy,
+    ) -> Result<(), Error> {
+        let number = self.authority.latest().number().checked_add(1);
+        let number = number.ok_or(Error::Parameter("an authority has at most 255 master keys"))?;
+        let (master, next) =
+            Master::generate(scheme, number, first_period, follows_theft, entropy.split());
+        let certifier = &self.masters[self.masters.len() - 1].certifier;
+        self.authority.append(next, certifier, &entropy.draw());
+        self.masters.push(master);
+        Ok(())
+    }
 }
 
 impl Master {
@@ -131,11 +156,13 @@ impl Master {
         scheme: Scheme,
         number: u8,
         first_period: Period,
+        follows_theft: bool,
         mut entropy: Entropy,
     ) -> (Self, Generation) {
         let certifier = keyfade_core::with_wiped_stack(|| SigningKey::new(&entropy.draw()));
         let (kem, public) = hybrid::MasterKey::generate(scheme, entropy);
-        let generation = Generation::new(number, first_period, public, certifier.verifying_key());
+        let generation =
+            Generation::new(number, first_period, follows_theft, public, certifier.verifying_key());
         (Self { kem, certifier }, generation)
     }
 }

@@ -39,6 +39,9 @@ pub enum Error {
     /// The signature's master key, with this number, was replaced before its period began.
     #[error("it is certified by master key {0}, which had been replaced before its period began")]
     Retired(u8),
+    /// The master key with this number was declared stolen, so anyone may have signed with it.
+    #[error("it belongs to the authority's master key {0}, which was stolen")]
+    Stolen(u8),
     /// The signature or its certificate does not verify.
     #[error("the signature is forged, or is for other data")]
     Forged,

@@ -29,7 +29,7 @@ impl Register {
                          WHERE m.identity = ?1";
             let row = change.query_row(query, (name, credential, invitation), |row| row.try_into());
             let row: Option<(i64, bool, bool, Option<i64>, bool)> = row.optional()?;
- let Some((since, is_revoked, is_enrolled, expires_at, is_used)) = row else {
+            let Some((since, is_revoked, is_enrolled, expires_at, is_used)) = row else {
                 return Ok(Err(Refusal::Unknown.into()));
             };
             let current = periods.at(now).index();

@@ -98,7 +98,7 @@ async fn an_enrolment_whose_answer_was_lost_can_be_finished() {
 }
 
 #[tokio::test]
-async fn guessing_is_throttled_and_then_not_even_looked_at() {
+async fn guessing_is_throttled_but_shuts_no_member_out() {
     let world = World::new(Scheme::BonehFranklin).await;
     let (guess, real) = (world.invite("ann"), world.invite("ann"));
     altered(&guess, Kind::Invitation, "ann", Some([7; 32]));
@@ -107,8 +107,9 @@ async fn guessing_is_throttled_and_then_not_even_looked_at() {
         answers.push(refusal(world.enrol("key", &guess).await));
     }
     assert!(answers.len() > 10 && answers.ends_with(&[Refusal::Unknown, Refusal::Throttled]));
-    assert_eq!(refusal(world.enrol("key", &real).await), Refusal::Throttled);
-    assert_eq!(world.register().members(world.now()).unwrap()[0].standing, Standing::Invited);
+    assert_eq!(world.enrol("key", &real).await.unwrap(), 1);
+    world.go_to(1);
+    assert_eq!(world.renew("key").await.unwrap(), 1);
 }
 
 #[tokio::test]

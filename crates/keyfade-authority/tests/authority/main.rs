@@ -3,6 +3,8 @@
 mod enrolment;
 mod impostors;
 mod periods;
+mod revocation;
+mod theft;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

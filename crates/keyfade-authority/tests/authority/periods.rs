@@ -36,33 +36,6 @@ async fn the_future_and_the_time_before_joining_are_refused() {
 }
 
 #[tokio::test]
-async fn a_revoked_member_gets_nothing_by_any_route() {
-    let world = World::new(Scheme::BonehFranklin).await;
-    world.enrol("ann", &world.invite("ann")).await.unwrap();
-    let spare = world.invite("ann");
-    world.register().revoke(&name("ANN"), day(0)).unwrap();
-    world.go_to(1);
-    assert_eq!(refusal(world.renew("ann").await), Refusal::Revoked);
-    assert_eq!(refusal(world.enrol("other", &spare).await), Refusal::Revoked);
-    assert_eq!(refusal(world.register().invite(&name("ann"), day(1), day(2))), Refusal::Revoked);
-    let both = ["al", "ann"]
-        .iter()
-        .fold(Order::new(day(1)), |order, who| order.member(name(who), world.path(who)));
-    assert_eq!(refusal(world.issuer().issue(&both, drop)), Refusal::Revoked);
-    assert!(world.files_starting("al").is_empty());
-
-    world.register().reinstate(&name("ann"), day(2)).unwrap();
-    assert_eq!(refusal(world.renew("ann").await), Refusal::Unknown);
-    assert_eq!(refusal(world.enrol("other", &spare).await), Refusal::Expired);
-    world.go_to(2);
-    world.enrol("ann", &world.invite("ann")).await.unwrap();
-    assert_eq!(
-        [0, 1, 2].map(|number| world.reads("ann", &world.authority, "ann", number)),
-        [true, false, true]
-    );
-}
-
-#[tokio::test]
 async fn a_running_service_follows_a_rotation_and_old_senders_lose_nothing() {
     let world = World::new(Scheme::BonehFranklin).await;
     world.enrol("ann", &world.invite("ann")).await.unwrap();

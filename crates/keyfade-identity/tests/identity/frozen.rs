@@ -25,3 +25,19 @@ fn hibe_version_1() {
     assert_eq!(key.public_key(), &hibe::PublicKey::from_bytes(&public).unwrap());
     assert_eq!(key.decapsulate(&ciphertext).unwrap().as_bytes()[..], secret);
 }
+
+/// Master key 1 was stolen, 2 replaced it, and 3 is an ordinary rotation on day 5.
+#[test]
+fn authority_with_a_theft_version_1() {
+    let [public, secret, stolen, genuine] =
+        ["public-key", "master-keys", "stolen-signature", "signature"]
+            .map(|part| sample(&format!("theft-1.{part}")));
+    let authority = Authority::from_text(&public).unwrap();
+    let reloaded = AuthoritySecret::from_bytes(&secret).unwrap();
+    assert!(*reloaded.authority() == authority && reloaded.to_bytes().as_ref() == secret);
+    let verify = |text| {
+        let signature = Signature::from_text(text).unwrap();
+        authority.verify(&signature, &name("ann"), &Message::from(&b"text"[..]), day(0))
+    };
+    assert_eq!([verify(&stolen), verify(&genuine)], [Err(Error::Stolen(1)), Ok(())]);
+}

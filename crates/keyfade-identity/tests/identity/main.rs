@@ -5,6 +5,7 @@ mod frozen;
 mod pairing_kems;
 mod signatures;
 mod spelling;
+mod theft;
 
 use std::time::{Duration, SystemTime};
 

@@ -78,7 +78,7 @@ pub(crate) struct Rotate {
     directory: PathBuf,
     #[arg(long, value_name = "NAME", help = format!("{SCHEMES} [default: as before]"))]
     scheme: Option<Scheme>,
-    /// The old key was stolen: also void every credential and invitation
+    /// The directory was stolen: refuse all its signatures, and void credentials and invitations
     #[arg(long)]
     stolen: bool,
 }
@@ -152,14 +152,23 @@ fn invite(arguments: Invite) -> Result<(), Failure> {
 
 fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
     let (mut issuer, now) = (open(&directory)?, SystemTime::now());
-    // First, so that a crash cannot leave old credentials good for the new key.
-    if stolen {
-        issuer.register().void_credentials()?;
+    match stolen {
+        true => issuer.rotate_stolen(scheme)?,
+        false => issuer.rotate(scheme, now)?,
     }
-    issuer.rotate(scheme, now)?;
+    let latest = issuer.authority().latest();
+    tracing::info!(
+        "master key {} ({}) is in force: back the directory up, have members fetch, and give \
+         senders the new {:?}",
+        latest.number(),
+        latest.scheme(),
+        directory.join(PUBLIC_FILE)
+    );
     if stolen {
         tracing::warn!(
-            "give each member the new {PUBLIC_FILE} by a safe route, and then a new invitation"
+            "all earlier master keys are recorded as stolen, but whoever has the old {PUBLIC_FILE}, \
+             or a recipient made from it, still trusts them; give everyone the new one by a safe \
+             route, and then each member a new invitation"
         );
     }
     let current = Some(issuer.authority().periods().at(now));
@@ -171,14 +180,6 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
             units::count(count, "member")
         ),
     }
-    let latest = issuer.authority().latest();
-    tracing::info!(
-        "master key {} ({}) is in force: back the directory up, have members fetch, and give \
-         senders the new {:?}",
-        latest.number(),
-        latest.scheme(),
-        directory.join(PUBLIC_FILE)
-    );
     Ok(())
 }
 

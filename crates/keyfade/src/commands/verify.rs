@@ -83,6 +83,10 @@ fn explain(error: Error, time: SystemTime) -> Failure {
             "the signature's key is from master key {number}, which was replaced before its period \
              began; the signer needs new keys"
         )),
+        Error::Stolen(number) => Failure::damaged(format_args!(
+            "the signature's key is from master key {number}, which was stolen, so the thief may \
+             have made it, whatever its date; ask the signer to get new keys and sign again"
+        )),
         error => Failure::damaged(error),
     }
 }

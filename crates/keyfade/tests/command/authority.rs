@@ -21,7 +21,9 @@ fn start(options: &str) -> (Scratch, Listening) {
 fn enrol(scratch: &Scratch, service: &Listening, member: &str) -> Ran {
     let invitation =
         scratch.run(&format!("keyfade authority invite org {member}"), b"").ends(0, "");
-    let mail = format!("Hello,\r\n\r\n  {}\r\n\r\nRegards\r\n", invitation.text().trim());
+    let text = invitation.text();
+    let (head, tail) = text.trim().split_at(70);
+    let mail = format!("Thanks!\r\n\r\n> Hello,\r\n> {head}\r\n> {tail}\r\n> Regards\r\n> Ann\r\n");
     fs::write(scratch.path("mail"), mail).unwrap();
     fetch(scratch, service, &format!("--invitation mail -o {member}"))
 }
@@ -65,6 +67,48 @@ fn two_members_exchange_a_signed_file_until_one_is_revoked() {
     scratch.run("keyfade decrypt -i bob", &send("")).ends(3, "master key 2");
     let log = scratch.run("keyfade authority list org --log", b"").text();
     assert_eq!((log.matches("127.0.0.1").count(), log.matches("operator").count()), (3, 1));
+}
+
+#[test]
+fn after_a_theft_the_thief_neither_signs_nor_reads() {
+    let (scratch, service) = start("--scheme boneh-franklin --period 10y");
+    let run = |line: &str, input: &[u8]| scratch.run(&format!("keyfade {line}"), input);
+    let verify =
+        |options: &str| run(&format!("verify --authority org.pub --from ann {options}"), b"text");
+    let send = |options: &str| {
+        run(&format!("encrypt --authority org.pub --to ann {options}"), b"text").ends(0, "").stdout
+    };
+    enrol(&scratch, &service, "ann").ends(0, "");
+    let old_file = send("");
+    scratch.run("cp -r org loot", b"").ends(0, "");
+    run("authority issue loot ann -o thief --at 2001-01-01 --until now", b"").ends(0, "");
+    run("sign -i thief -o forged", b"text").ends(0, "");
+    verify("--signature forged").ends(0, "");
+
+    run("authority rotate org --stolen", b"").ends(0, "recorded as stolen");
+    let line = format!("keyfade authority fetch {} --authority /dev/stdin -o ann", service.address);
+    let mut piped = scratch.command(&line).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    piped.stdin.take().unwrap().write_all(&fs::read(scratch.path("org.pub")).unwrap()).unwrap();
+    assert!(
+        String::from_utf8_lossy(&piped.wait_with_output().unwrap().stderr)
+            .contains("replace it before")
+    );
+    // The member's timer is refused, but still brings the new public key.
+    fetch(&scratch, &service, "-o ann").ends(1, "was stolen and has been replaced; updated");
+    for options in ["", "--at now", "--at 2001-01-01"] {
+        verify(&format!("--signature forged {options}")).ends(5, "master key 1, which was stolen");
+        run("decrypt -i thief", &send(options)).ends(3, "master key 2");
+    }
+    assert_eq!(run("inspect org.pub", b"").text().matches("stolen").count(), 1);
+    assert!(run("inspect --json org.pub", b"").text().contains(r#""stolen":true},{"number":2"#));
+
+    fs::remove_file(scratch.path("ann")).unwrap();
+    enrol(&scratch, &service, "ann").ends(0, "2 new keys");
+    for file in [old_file, send("")] {
+        assert_eq!(run("decrypt -i ann", &file).stdout, b"text");
+    }
+    run("sign -i ann -o genuine", b"text").ends(0, "");
+    verify("--signature genuine").ends(0, "");
 }
 
 #[test]

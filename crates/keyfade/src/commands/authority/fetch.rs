@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use keyfade_authority::{Fetch, Invitation, read_authority, write_authority};
+use keyfade_identity::Authority;
 
 use crate::failure::Failure;
 use crate::{process, streams, units};
@@ -48,7 +49,18 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     process::block_on(async {
         let now = SystemTime::now();
-        let fetched = fetch.run(&arguments.address, now).await?;
+        let fetched = match fetch.run(&arguments.address, now).await {
+            Ok(fetched) => fetched,
+            Err(error) => {
+                let rotated = error.rotated_authority();
+                if let Some(Err(failure)) =
+                    rotated.map(|new| update(&arguments.authority, &known, new))
+                {
+                    failure.report();
+                }
+                return Err(error.into());
+            }
+        };
         let next = known.periods().at(now).end();
         tracing::info!(
             "{:?} has {} for {:?}{}",
@@ -57,17 +69,36 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
             fetched.identity(),
             next.map_or(String::new(), |end| format!("; fetch again from {}", units::time(end)))
         );
-        if *fetched.authority() != known {
-            let path = &arguments.authority;
-            match path.is_file().then(|| write_authority(path, fetched.authority())) {
-                Some(Ok(())) => {
-                    tracing::info!("the authority has a new master key; updated {path:?}")
-                }
-                _ => tracing::warn!(
-                    "the authority has a new master key, but {path:?} could not be updated"
-                ),
-            }
-        }
-        Ok(())
+        update(&arguments.authority, &known, fetched.authority())
     })
+}
+
+/// Stores a rotation. An outdated file is harmless, unless it still trusts a stolen master key.
+fn update(path: &Path, known: &Authority, new: &Authority) -> Result<(), Failure> {
+    if new == known {
+        return Ok(());
+    }
+    let stolen = |authority: &Authority| {
+        authority.generations().iter().filter(|one| one.is_stolen()).count()
+    };
+    let is_theft = stolen(new) > stolen(known);
+    let change = match is_theft {
+        true => "the authority's master key was stolen and has been replaced",
+        false => "the authority has a new master key",
+    };
+    let written = match path.is_file() {
+        true => write_authority(path, new).map_err(|error| error.to_string()),
+        false => Err("it is not a plain file".into()),
+    };
+    match written {
+        Ok(()) => tracing::info!("{change}; updated {path:?}"),
+        Err(cause) if is_theft => {
+            return Err(Failure::other(format_args!(
+                "{change}, but {path:?} could not be updated ({cause}); replace it before you \
+                 encrypt or verify with it"
+            )));
+        }
+        Err(cause) => tracing::warn!("{change}, but {path:?} could not be updated ({cause})"),
+    }
+    Ok(())
 }

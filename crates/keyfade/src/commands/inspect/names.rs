@@ -23,12 +23,17 @@ pub(super) fn describe_authority(report: &mut Report, path: &Path) -> Result<(),
     let mut rows = Vec::new();
     for generation in authority.generations() {
         let (number, scheme) = (generation.number(), generation.scheme());
-        let since = (number > 1 && length.is_some())
-            .then(|| units::time(generation.first_period().start()));
-        let text = since
+        let (first, stolen) = (generation.first_period(), generation.is_stolen());
+        let since = (first.index() > 0).then(|| units::time(first.start()));
+        let mut text = since
             .as_ref()
             .map_or(scheme.to_string(), |since| format!("{scheme}, for periods from {since}"));
-        rows.push(json!({"number": number, "scheme": scheme.name(), "since": since}));
+        if stolen {
+            text.push_str("; stolen, so its signatures are refused");
+        }
+        rows.push(
+            json!({"number": number, "scheme": scheme.name(), "since": since, "stolen": stolen}),
+        );
         report.add(&format!("master key {number}"), text, json!({"master_keys": rows}));
     }
     Ok(())
