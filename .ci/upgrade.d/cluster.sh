@@ -1,0 +1,28 @@
+# A released cluster, upgraded one process at a time over the same Redis.
+
+start_service
+redis=$(free_address) one=$(free_address) two=$(free_address)
+keeper=(keeper --state keeper --store "redis://$redis" --epoch 2s --clearance-window 2s --rate 8)
+serve=(serve --to "$service" --store "redis://$redis" --quic --drain 1s)
+
+start redis redis-server --bind "${redis%:*}" --port "${redis#*:}" --save '' --appendonly no \
+    --maxmemory-policy noeviction
+start keeper "$old" "${keeper[@]}"
+run "$old" keeper --state keeper --add-server one
+run "$old" keeper --state keeper --add-server two
+start one "$old" "${serve[@]}" --state one --listen "$one"
+cp one/server.pub released.pub
+start two "$new" "${serve[@]}" --state two --listen "$two"
+accepts "$one" released.pub
+accepts "$two" released.pub
+
+stop keeper
+start keeper "$new" "${keeper[@]}"
+# Outlast the epochs that the released keeper installed: 6 s ahead, 2 s long, and open for 6 s more.
+sleep 15
+accepts "$one" released.pub
+accepts "$two" released.pub
+
+stop one
+start one "$new" "${serve[@]}" --state one --listen "$one"
+accepts "$one" released.pub

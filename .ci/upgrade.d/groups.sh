@@ -1,0 +1,30 @@
+# Released groups with their registers, keys and files: one numbered, one named and one that traces.
+
+while read -r -u 3 group member revoked late options; do
+    printf '%s\n' "$member" "$revoked" "$late" >"$group.members"
+    encrypt=(encrypt --group "$group/group.pub" --members "$group.members")
+    decrypt=(decrypt --group "$group/group.pub" -i)
+
+    run "$old" group init -o "$group" $options
+    run "$old" group issue "$group" "$member" -o "$group.member"
+    run "$old" group issue "$group" "$revoked" -o "$group.revoked"
+    run "$old" "${encrypt[@]}" -o "$group.before" plain
+    run "$old" group revoke "$group" "$revoked"
+
+    run "$new" group list "$group"
+    grep -q "$revoked" out
+    run "$new" group issue "$group" "$late" -o "$group.late"
+    run "$new" "${encrypt[@]}" -o "$group.after" plain
+    for reader in "$old" "$new"; do
+        for key in member late; do
+            opens "$reader" "${decrypt[@]}" "$group.$key" "$group.before"
+            opens "$reader" "${decrypt[@]}" "$group.$key" "$group.after"
+        done
+        opens "$reader" "${decrypt[@]}" "$group.revoked" "$group.before"
+        exits 3 "$reader" "${decrypt[@]}" "$group.revoked" "$group.after"
+    done
+done 3<<GROUPS
+club 17 42 99 --users 100
+staff ann@example.com bob@example.com cat@example.com --max-recipients 8
+shows 3 11 14 --users 16 --scheme augbe
+GROUPS
