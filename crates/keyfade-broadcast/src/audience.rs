@@ -83,6 +83,11 @@ impl Audience {
         }
     }
 
+    /// Whether it has any user of a run of numbers.
+    pub fn contains_any(&self, numbers: RangeInclusive<u32>) -> bool {
+        !numbers.is_empty() && self.numbers.range(numbers).next().is_some()
+    }
+
     /// How many users it has.
     pub fn len(&self) -> u64 {
         self.numbers.len() + self.names.len() as u64

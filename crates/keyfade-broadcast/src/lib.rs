@@ -49,5 +49,5 @@ pub use prepared::Prepared;
 pub use public_key::PublicKey;
 pub use scheme::Scheme;
 pub use tables::Source;
-pub use trace::{Outcome, Tracer, Verdict};
+pub use trace::{OutOfContent, Outcome, Tracer, Verdict};
 pub use user_key::UserKey;

@@ -61,6 +61,7 @@ impl Prepared {
         }
         with_wiped_stack(|| {
             let seed = entropy.draw();
+            let sealed = matches!(probe, Probe::Everybody).then(|| entropy.draw());
             // Coins that came from the seed would let a decoder tell a tracer's headers from real ones.
             let coins = match tables.parameters.scheme().reencrypts() {
                 true => header::coins(tables.id, &set, &seed),
@@ -68,7 +69,7 @@ impl Prepared {
             };
             let mut body = Body::new(tables, &seed, coins, probe);
             self.encryptor.encrypt(tables, &self.audience, &mut body)?;
-            Ok(header::seal(tables.id, &set, &body.bytes, &seed))
+            Ok(header::seal(tables.id, &set, &body.bytes, sealed.as_ref().unwrap_or(&seed)))
         })
     }
 

@@ -81,6 +81,8 @@ pub(crate) struct Change {
 #[derive(Clone, Copy)]
 pub(crate) enum Probe<'a> {
     Ordinary,
+    /// Everybody: the header wraps one seed, and its secret comes from another.
+    Everybody,
     /// For `plbe` and `augbe`: users below this number.
     From(u32),
     /// For Zhandry's systems, in one copy: earlier blocks, and this one up to its special position.

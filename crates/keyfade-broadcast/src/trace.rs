@@ -14,6 +14,8 @@ use crate::{Audience, Error, MasterKey, Prepared, PublicKey, Scheme, User};
 
 /// The chance of taking a working decoder for a dead one, each time that is tested.
 const MISSED_DECODER: f64 = 1e-6;
+/// Once the decoder has succeeded, about one query in this many follows a control, which no key opens.
+const CONTROL_ODDS: u8 = 16;
 
 /// Questions a pirate decoder until it gives away a key that it was built from.
 ///
@@ -50,7 +52,17 @@ pub enum Outcome {
     Traced,
     /// The decoder still works, and the queries or the possible suspects have run out.
     GaveUp,
+    /// The decoder answered a query that no key opens, so it knows the contents without decrypting.
+    /// Earlier accusations stand, since their bound holds for any decoder.
+    Guessed,
+    /// There was no content left for the next query.
+    OutOfContent,
 }
+
+/// As the cause of an [`io::Error`] from a query, this ends the trace and keeps its accusations.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("there is no content left for another query")]
+pub struct OutOfContent;
 
 /// Why a search stops early.
 enum Stop {
@@ -67,6 +79,7 @@ struct Interrogation<'a> {
     decoder: Decoder<'a>,
     entropy: Entropy,
     queries: u64,
+    has_succeeded: bool,
     /// How many tests have had their share of the bound on false accusation.
     tests: u64,
 }
@@ -112,8 +125,10 @@ impl<'a> Tracer<'a> {
 
     /// Traces a decoder that works for `audience`.
     ///
-    /// `decoder` gets a header and its secret. It must encrypt fresh random content under the secret,
-    /// give the pirate only the header and that ciphertext, and say whether the content came back.
+    /// `decoder` gets a header and its secret. It must encrypt fresh content under the secret, give the
+    /// pirate only the header and that ciphertext, and say whether the content came back. The content
+    /// must be unguessable, and should look like real traffic. Some headers are controls that no key
+    /// opens, and a success on one ends the trace with [`Outcome::Guessed`].
     pub fn run(
         &self,
         audience: &Audience,
@@ -133,6 +148,7 @@ impl<'a> Tracer<'a> {
             decoder: &mut decoder,
             entropy,
             queries: 0,
+            has_succeeded: false,
             tests: 0,
         };
         let mut accused = Vec::new();
@@ -170,13 +186,41 @@ impl Interrogation<'_> {
     }
 
     fn ask(&mut self, probe: Probe<'_>) -> Result<bool, Stop> {
+        // Controls come at random, so that a decoder cannot count its way past them.
+        let is_control_due =
+            self.has_succeeded && self.entropy.draw::<1>()[0] < u8::MAX / CONTROL_ODDS;
+        if is_control_due && self.query(self.control())? {
+            return Err(Stop::With(Outcome::Guessed));
+        }
+        let succeeded = self.query(probe)?;
+        self.has_succeeded |= succeeded;
+        Ok(succeeded)
+    }
+
+    /// In the linear systems this is the last index, which no coalition can tell from the other indices
+    /// that shut it out.
+    fn control(&self) -> Probe<'static> {
+        let parameters = self.settings.master.parameters();
+        match parameters.scheme() {
+            Scheme::Plbe | Scheme::AugBe => Probe::From(parameters.capacity() + 1),
+            _ => Probe::Everybody,
+        }
+    }
+
+    fn query(&mut self, probe: Probe<'_>) -> Result<bool, Stop> {
         if self.queries == self.settings.max_queries {
             return Err(Stop::With(Outcome::GaveUp));
         }
-        self.queries += 1;
         let (header, secret) =
             self.prepared.encapsulate_probe(probe, self.entropy.split()).map_err(Stop::Failed)?;
-        (self.decoder)(&header, &secret).map_err(|cause| Stop::Failed(cause.into()))
+        let succeeded = (self.decoder)(&header, &secret).map_err(|cause| {
+            match cause.get_ref().is_some_and(|inner| inner.is::<OutOfContent>()) {
+                true => Stop::With(Outcome::OutOfContent),
+                false => Stop::Failed(cause.into()),
+            }
+        })?;
+        self.queries += 1;
+        Ok(succeeded)
     }
 
     fn stop_unless_it_works(&mut self) -> Result<(), Stop> {

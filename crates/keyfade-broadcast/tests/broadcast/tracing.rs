@@ -105,3 +105,27 @@ fn a_decoder_that_fails_or_destroys_itself_accuses_nobody() {
     let untraceable = Group::new(Scheme::Bgw, 4);
     assert!(Tracer::new(&untraceable.master, &untraceable.public).is_err());
 }
+
+#[test]
+fn a_decoder_that_knows_the_contents_is_exposed_by_a_control() {
+    for scheme in [Scheme::Plbe, Scheme::AugBe, Scheme::Zhandry, Scheme::ZhandryRisky] {
+        let group = Group::new(scheme, 4);
+        let verdict = trace(&group, &group.audience(1..=4), |_| true);
+        assert_eq!((verdict.accused, verdict.outcome), (vec![], Outcome::Guessed), "{scheme}");
+    }
+}
+
+#[test]
+fn running_out_of_content_keeps_the_accusations() {
+    let group = Group::new(Scheme::AugBe, 2);
+    let (key, everybody) = (group.key(1), group.audience(1..=2));
+    let decoder = |header: &[u8], _: &SharedSecret| {
+        if *Label::of(header).unwrap().audience() != everybody {
+            return Err(std::io::Error::other(keyfade_broadcast::OutOfContent));
+        }
+        Ok(key.decapsulate(&group.public, header).is_ok())
+    };
+    let tracer = Tracer::new(&group.master, &group.public).unwrap().false_accusation(1e-4);
+    let verdict = tracer.run(&everybody, seeded(3), decoder).unwrap();
+    assert_eq!((numbers(&verdict), verdict.outcome), (vec![1], Outcome::OutOfContent));
+}
