@@ -26,7 +26,14 @@ pub struct PublicKey {
 pub struct UserKey(broadcast::UserKey);
 
 #[derive(Debug, Default)]
-pub struct Audience(RwLock<broadcast::Audience>);
+pub struct Audience(RwLock<Users>);
+
+#[derive(Debug, Default)]
+struct Users {
+    present: broadcast::Audience,
+    /// Includes those who were taken out again, since removing one of them twice is no mistake.
+    ever_added: broadcast::Audience,
+}
 
 #[derive(Clone, Debug)]
 struct Encoding(Arc<Vec<u8>>);
@@ -77,7 +84,7 @@ impl PublicKey {
 
     pub fn encapsulate(&self, audience: &Audience) -> Result<Encapsulation> {
         let audience = audience.0.read().unwrap_or_else(PoisonError::into_inner);
-        Ok(self.key.encapsulate(&audience, entropy()?)?)
+        Ok(self.key.encapsulate(&audience.present, entropy()?)?)
     }
 
     fn open(encoding: Vec<u8>) -> Result<Self> {
@@ -102,26 +109,40 @@ impl UserKey {
 
 impl Audience {
     pub fn add(&self, first: u64, last: u64) -> Result<()> {
-        self.edit().insert_range(run(first, last)?);
+        let (numbers, mut users) = (run(first, last)?, self.edit());
+        users.ever_added.insert_range(numbers.clone());
+        users.present.insert_range(numbers);
         Ok(())
     }
 
     pub fn add_name(&self, name: &str) -> Result<()> {
-        self.edit().insert(User::Name(name.parse()?));
+        let (user, mut users) = (User::Name(name.parse()?), self.edit());
+        users.ever_added.insert(user.clone());
+        users.present.insert(user);
         Ok(())
     }
 
+    /// Fails if none of them was ever added, since a mistyped number would leave its user in.
     pub fn remove(&self, first: u64, last: u64) -> Result<()> {
-        self.edit().remove_all(&run(first, last)?.into());
+        let (numbers, mut users) = (run(first, last)?, self.edit());
+        if !users.ever_added.contains_any(numbers.clone()) {
+            return Err(never_added(format_args!("no user from {first} to {last}")));
+        }
+        users.present.remove_all(&numbers.into());
         Ok(())
     }
 
+    /// Fails if it was never added, since a mistyped name would leave its user in.
     pub fn remove_name(&self, name: &str) -> Result<()> {
-        self.edit().remove(&User::Name(name.parse()?));
+        let (user, mut users) = (User::Name(name.parse()?), self.edit());
+        if !users.ever_added.contains(&user) {
+            return Err(never_added(format_args!("nobody named {name:?}")));
+        }
+        users.present.remove(&user);
         Ok(())
     }
 
-    fn edit(&self) -> RwLockWriteGuard<'_, broadcast::Audience> {
+    fn edit(&self) -> RwLockWriteGuard<'_, Users> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -130,6 +151,13 @@ impl Source for Encoding {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.0.read_at(offset, buffer)
     }
+}
+
+fn never_added(nobody: std::fmt::Arguments<'_>) -> Error {
+    Error::usage(format_args!(
+        "{nobody} was added to the audience, so nobody is taken out; correct that, or if it is \
+         expected, add the user first"
+    ))
 }
 
 fn run(first: u64, last: u64) -> Result<RangeInclusive<u32>> {
@@ -166,4 +194,20 @@ impl Object for UserKey {
 
 impl Object for Audience {
     const NAME: &str = "audience";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn taking_out_somebody_who_was_never_added_is_an_error() {
+        let audience = Audience::default();
+        audience.add(1, 9).and_then(|()| audience.add_name("bo@x.org")).unwrap();
+        assert!(audience.remove(13, 13).is_err() && audience.remove_name("bo@x.ogr").is_err());
+        for _ in 0..2 {
+            audience.remove(9, 20).and_then(|()| audience.remove_name("Bo@x.org")).unwrap();
+        }
+        assert_eq!(audience.edit().present, (1..=8).into());
+    }
 }
