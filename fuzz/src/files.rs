@@ -180,7 +180,7 @@ fn typed(cases: &mut Cases) {
         "name\temail\nAnn\tann@example.com\n",
     ];
     cases.add("name-list", lists.map(Vec::from), |bytes| {
-        list::identities(&scratch_file("names", bytes)).ok().map(drop)
+        list::List::open(scratch_file("names", bytes)).ok()?.identities().ok().map(drop)
     });
 }
 

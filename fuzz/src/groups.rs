@@ -4,6 +4,7 @@ use keyfade_broadcast::{Audience, Label, MasterKey, PublicKey, Scheme, User, Use
 use keyfade_core::encoding::{HEADER_LEN, Kind, fields, object};
 use keyfade_core::hash;
 use keyfade_file::group::{self, Group, GroupDirectory};
+use keyfade_file::list::List;
 use sha2::{Digest, Sha256};
 
 use crate::Cases;
@@ -132,6 +133,13 @@ fn group_files(cases: &mut Cases) {
     let (club, lists) = (open(), ["1\n2-3 # two more\n", "member,note\r\n\"1\",a\r\n2,b\r\n"]);
     cases.add("member-list", lists.map(Vec::from), move |bytes| {
         club.read_users(scratch_file("members", bytes)).ok().map(drop)
+    });
+
+    let (club, table) = (open(), "Late, May\n\nID;Status;Note\n1;late;\"a\nb\"\n2;paid\n");
+    cases.add("member-table", [Vec::from(table)], move |bytes| {
+        let list = List::open(scratch_file("members", bytes)).ok()?;
+        let _ = (list.is_table(), list.member_headings());
+        club.users_in(&list.column("id").rows_where("status", "late")).ok().map(drop)
     });
 
     let club = open();

@@ -1,6 +1,7 @@
 //! Who belongs to an authority, in SQLite. Every change is on disk before its call returns.
 
 mod admission;
+mod batch;
 mod issue_log;
 
 use std::path::{Path, PathBuf};

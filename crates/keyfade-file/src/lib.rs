@@ -42,7 +42,6 @@ mod journal;
 mod key;
 mod key_file_name;
 mod key_state;
-#[doc(hidden)]
 pub mod list;
 mod member_keys;
 mod name_stanza;

@@ -3,15 +3,17 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use data_encoding::HEXLOWER;
-use keyfade_broadcast::{Entropy, SharedSecret};
+use keyfade_broadcast::SharedSecret;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::contents::Contents;
 use super::stream;
+use crate::Error;
 
 /// Once the decoder has answered, it gets this many times its slowest answer, and at least `LEAST_WAIT`.
 const PATIENCE: u32 = 10;
@@ -28,14 +30,19 @@ const WATCHED: &str = r#"{ read _ <&2; kill -9 0; } >/dev/null & exec sh -c "$0"
 pub struct Decoder {
     command: OsString,
     timeout: Option<Duration>,
-    sample: Vec<u8>,
+    contents: Contents,
     slowest_success: Option<Duration>,
 }
 
 impl Decoder {
-    /// `command` is given to `sh -c`.
+    /// `command` is given to `sh -c`. By default the files hold random text or data, of random lengths.
     pub fn new(command: impl Into<OsString>) -> Self {
-        Self { command: command.into(), timeout: None, sample: Vec::new(), slowest_success: None }
+        Self {
+            command: command.into(),
+            timeout: None,
+            contents: Contents::random(),
+            slowest_success: None,
+        }
     }
 
     /// The wait for each answer. By default it is 5 seconds, and less once answers have come faster.
@@ -43,19 +50,26 @@ impl Decoder {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Starts each file with this, to pass for a real one. 64 random hexadecimal digits always follow.
-    pub fn sample(self, sample: Vec<u8>) -> Self {
-        Self { sample, ..self }
+    /// Makes each file in `directory`, of up to 64 MiB, the exact plaintext of at most one query. Files
+    /// that are very short, or nearly the same as another, are passed over. Once all are used, the trace
+    /// ends with [`Outcome::OutOfContent`](keyfade_broadcast::Outcome::OutOfContent).
+    pub fn samples(self, directory: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self { contents: Contents::samples(directory.as_ref())?, ..self })
+    }
+
+    /// Runs `command` with `sh -c` for each query, and takes its output, of up to 64 MiB, as the exact
+    /// plaintext. Output that is very short, or nearly the same each time, is an error.
+    pub fn generator(self, command: impl Into<OsString>) -> Self {
+        Self { contents: Contents::generator(command.into()), ..self }
     }
 
     /// Whether the command returns the content of a fresh file under this header, in time, and nothing
     /// else. It and its children are then killed.
     pub fn opens(&mut self, header: &[u8], secret: &SharedSecret) -> io::Result<bool> {
-        let unguessable = HEXLOWER.encode(&*Entropy::from_os()?.draw::<32>());
-        let content = [&self.sample, unguessable.as_bytes()].concat();
+        let content = self.contents.draw()?;
         // A file, so that a decoder that never reads cannot block us.
         let mut file = tempfile::tempfile()?;
-        stream::write(header, secret, &content[..], &mut file).map_err(io::Error::other)?;
+        stream::write(header, secret, content, &mut file).map_err(io::Error::other)?;
         file.rewind()?;
 
         let learnt = self
@@ -72,7 +86,7 @@ impl Decoder {
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         let _ = child.kill();
         child.wait()?;
-        let succeeded = answer? == Some(content);
+        let succeeded = answer?.as_deref() == Some(content);
         if succeeded {
             self.slowest_success = self.slowest_success.max(Some(start.elapsed()));
         }

@@ -1,47 +1,77 @@
-//! Users as people write them: a number, a range such as `10-500`, or an identity.
+//! A group's users from lists, and as people write them: a number, a range such as `10-500`, or an
+//! identity.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use keyfade_broadcast::{Audience, Identity, Parameters, User};
 
-use super::Group;
+use super::{Group, GroupDirectory};
 use crate::Error;
-use crate::list::{self, Entries};
+use crate::list::{self, Kind, List, ListError, Purpose, Remedy, Removals};
 
 /// In a group of named users, each number of a range becomes a name.
 const MAX_RANGE_OF_NAMES: u32 = 1_000_000;
 
+/// The users that one entry stands for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Users {
+    /// From the first number to the last.
+    Numbers(u32, u32),
+    /// The same, in a group of named users.
+    NumericNames(u32, u32),
+    Name(Identity),
+}
+
 impl Group {
     /// The users of a members file, or else everybody, without the revoked and those in `except`.
+    ///
+    /// This is [`Self::audience_from`] for lists that need no options.
     pub fn audience(
         &self,
         members: Option<&Path>,
         except: &[impl AsRef<Path>],
     ) -> Result<Audience, Error> {
+        let members = members.map(List::open).transpose()?;
+        let except = except.iter().map(List::open).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.audience_from(members.as_ref(), &except)?)
+    }
+
+    /// The users of a list, or else everybody, without the revoked and those in `except`.
+    ///
+    /// An exception that is neither in some row of `members` nor revoked is probably mistyped, and would
+    /// let its user in. It is an error, as is an empty list of them, unless [`List::allow_unknown`] is set.
+    pub fn audience_from(
+        &self,
+        members: Option<&List>,
+        except: &[List],
+    ) -> Result<Audience, ListError> {
         let (parameters, mut excluded) = (self.public.parameters(), self.revoked.clone());
+        let exceptions = except.iter().map(|list| self.removals(list));
         let exceptions =
-            except.iter().map(|path| self.read_users(path)).collect::<Result<Vec<_>, _>>()?;
-        exceptions.iter().for_each(|users| excluded.insert_all(users));
-        let mut audience = match members {
-            Some(path) => read(parameters, path, Some(&excluded))?,
-            None => parameters.everybody().ok_or(Error::usage(
-                "this group's users have names, so it cannot know everybody; list them with --members",
-            ))?,
+            exceptions.collect::<Result<Vec<_>, _>>().map_err(|error| match error.remedy() {
+                Some(Remedy::NameColumn) => error.with(Remedy::NameExceptionsColumn),
+                _ => error,
+            })?;
+        exceptions.iter().flat_map(Removals::entries).for_each(|users| users.add_to(&mut excluded));
+
+        let (mut audience, unselected) = match members {
+            Some(list) => self.members(list, &excluded)?,
+            None => {
+                let everybody = parameters.everybody().ok_or(Error::usage(
+                    "this group's users have names, so it cannot know everybody; list them with --members",
+                ))?;
+                (everybody, Audience::default())
+            }
         };
-        // A misspelt exception would otherwise let its user in without a word.
-        for (path, mut strangers) in except.iter().map(AsRef::as_ref).zip(exceptions) {
-            if strangers.is_empty() {
-                tracing::warn!("{path:?} lists nobody to leave out");
-            }
-            strangers.remove_all(&audience);
-            if let Some(name) = strangers.names().next() {
-                tracing::warn!(
-                    "{path:?} has {} who are not among the members, such as {name:?}",
-                    strangers.len()
-                );
-            }
+        let is_known = |users: &Users| {
+            [&audience, &unselected, &self.revoked].iter().any(|set| users.meet(set))
+        };
+        for removals in &exceptions {
+            removals.check(is_known, "is not among the members, so it leaves nobody out")?;
         }
+
         let listed = audience.len();
         audience.remove_all(&self.revoked);
         if members.is_some() && audience.len() < listed {
@@ -51,94 +81,168 @@ impl Group {
             );
         }
         audience.remove_all(&excluded);
-        match members {
-            Some(path) if listed == 0 => {
-                Err(Error::damaged(format_args!("{path:?} lists nobody: the set is empty")))
-            }
-            _ if audience.is_empty() => {
-                Err(Error::damaged("the set is empty: everybody in it is revoked or excepted"))
-            }
-            _ => Ok(parameters.check_audience(&audience).map(|()| audience)?),
+        if audience.is_empty() {
+            let problem = "the set is empty: everybody in it is revoked or excepted";
+            return Err(Error::damaged(problem).into());
         }
+        parameters.check_audience(&audience).map_err(Error::from)?;
+        Ok(audience)
     }
 
-    /// The users in a file, as people type it or save it from a spreadsheet.
+    /// The users in a file, as people type it or save it from a spreadsheet. They may be users to leave
+    /// out, so a file of nobody is an error, and so is a first line that could be a mistyped user.
     pub fn read_users(&self, path: impl AsRef<Path>) -> Result<Audience, Error> {
-        read(self.public.parameters(), path.as_ref(), None)
+        let list = List::open(path)?;
+        let users = union(self.removals(&list)?.entries());
+        if users.is_empty() { Err(list.lists_nobody().into()) } else { Ok(users) }
     }
 
-    /// The users that one number, range or identity stands for.
-    pub fn parse_users(&self, entry: &str) -> Result<Audience, Error> {
-        let mut users = Audience::default();
-        list::refuse_run_together(entry).map_err(Error::usage)?;
-        add(self.public.parameters(), entry.trim(), &mut users).map_err(Error::usage)?;
-        Ok(users)
-    }
-}
-
-/// With `excluded`, the list is an audience, and the users who are not excluded must fit.
-fn read(
-    parameters: Parameters,
-    path: &Path,
-    excluded: Option<&Audience>,
-) -> Result<Audience, Error> {
-    let is_named = parameters.scheme().is_identity_based();
-    let (mut users, mut recipients) = (Audience::default(), 0);
-    list::read(path, if is_named { Entries::Names } else { Entries::Numbers }, |entry| {
-        let Some(excluded) = excluded.filter(|_| is_named) else {
-            return add(parameters, entry, &mut users);
-        };
-        let mut named = Audience::default();
-        add(parameters, entry, &mut named)?;
-        recipients += named
-            .iter()
-            .filter(|user| users.insert(user.clone()) && !excluded.contains(user))
-            .count();
-        match recipients > parameters.capacity() as usize {
-            true => {
-                Err(keyfade_broadcast::Error::TooManyRecipients(parameters.capacity()).to_string())
-            }
+    /// The users in a list of those to issue keys to. A list of nobody is an error.
+    pub fn users_in(&self, list: &List) -> Result<Audience, ListError> {
+        let (parameters, mut users) = (self.public.parameters(), Audience::default());
+        list.read(self.kind(), Purpose::Admit, |entry| match entry.is_selected {
+            true => Users::parse(parameters, entry.text).map(|listed| listed.add_to(&mut users)),
             false => Ok(()),
+        })?;
+        if users.is_empty() { Err(list.lists_nobody()) } else { Ok(users) }
+    }
+
+    /// The users that one number, range or identity stands for. Quotes around it are no part of it.
+    pub fn parse_users(&self, entry: &str) -> Result<Audience, Error> {
+        let entry = list::unquote(entry).map_err(Error::usage)?;
+        list::refuse_run_together(entry).map_err(Error::usage)?;
+        Ok(union([&Users::parse(self.public.parameters(), entry).map_err(Error::usage)?]))
+    }
+
+    /// The users in the rows that the list selects, and those in its other rows. It stops as soon as
+    /// those who are not `excluded` are too many for one file.
+    fn members(&self, list: &List, excluded: &Audience) -> Result<(Audience, Audience), ListError> {
+        let (parameters, mut recipients) = (self.public.parameters(), 0);
+        let (mut selected, mut others) = (Audience::default(), Audience::default());
+        list.read(self.kind(), Purpose::Admit, |entry| {
+            match Users::parse(parameters, entry.text) {
+                users if !entry.is_selected => users.iter().for_each(|it| it.add_to(&mut others)),
+                Ok(users @ Users::Numbers(..)) => users.add_to(&mut selected),
+                users => {
+                    let is_new =
+                        |user: &User| selected.insert(user.clone()) && !excluded.contains(user);
+                    recipients += users?.names().filter(is_new).count();
+                }
+            }
+            match recipients > parameters.capacity() as usize {
+                true => {
+                    Err(keyfade_broadcast::Error::TooManyRecipients(parameters.capacity())
+                        .to_string())
+                }
+                false => Ok(()),
+            }
+        })?;
+        if selected.is_empty() { Err(list.lists_nobody()) } else { Ok((selected, others)) }
+    }
+
+    fn removals<'a>(&self, list: &'a List) -> Result<Removals<'a, Users>, ListError> {
+        Removals::read(list, self.kind(), |entry| Users::parse(self.public.parameters(), entry))
+    }
+
+    fn kind(&self) -> Kind {
+        match self.public.parameters().scheme().is_identity_based() {
+            true => Kind::Names,
+            false => Kind::Numbers,
         }
-    })?;
-    Ok(users)
+    }
 }
 
-fn add(parameters: Parameters, entry: &str, users: &mut Audience) -> Result<(), String> {
-    if parameters.scheme().is_identity_based() {
-        return add_names(entry, users);
+impl GroupDirectory {
+    /// The users in a list of those to revoke or take back.
+    ///
+    /// An entry none of whose users has been issued a key or revoked is probably mistyped. It is an
+    /// error, as is an empty list, unless [`List::allow_unknown`] is set.
+    pub fn known_users(&self, list: &List) -> Result<Audience, ListError> {
+        let removals = self.group.removals(list)?;
+        let is_known = |users: &Users| users.meet(&self.issued) || users.meet(&self.group.revoked);
+        removals.check(is_known, "has not been issued a key")?;
+        Ok(union(removals.entries()))
     }
-    let capacity = parameters.capacity();
-    // Spreadsheets export whole numbers as 17.0.
-    let whole = entry
-        .split_once('.')
-        .filter(|(_, zeros)| ["0", "00"].contains(zeros))
-        .map_or(entry, |(whole, _)| whole);
-    match number(whole).map(|one| one..=one).or_else(|| range(entry)) {
-        None => Err(format!("{entry:?} is not a user's number, or a range such as 10-500")),
-        Some(numbers) if numbers.is_empty() => Err(format!("the range {entry:?} runs backwards")),
-        Some(numbers) if *numbers.start() == 0 || *numbers.end() > capacity => Err(format!(
-            "{entry:?} names an unknown user: the group's are numbered 1 to {capacity}"
-        )),
-        Some(numbers) => {
-            users.insert_range(numbers);
-            Ok(())
+}
+
+impl Users {
+    fn parse(parameters: Parameters, entry: &str) -> Result<Self, String> {
+        if parameters.scheme().is_identity_based() {
+            return Self::parse_names(entry);
+        }
+        let capacity = parameters.capacity();
+        // Spreadsheets export whole numbers as 17.0.
+        let whole = entry
+            .split_once('.')
+            .filter(|(_, zeros)| ["0", "00"].contains(zeros))
+            .map_or(entry, |(whole, _)| whole);
+        match number(whole).map(|one| one..=one).or_else(|| range(entry)) {
+            None => Err(format!("{entry:?} is not a user's number, or a range such as 10-500")),
+            Some(numbers) if numbers.is_empty() => {
+                Err(format!("the range {entry:?} runs backwards"))
+            }
+            Some(numbers) if *numbers.start() == 0 || *numbers.end() > capacity => Err(format!(
+                "{entry:?} names an unknown user: the group's are numbered 1 to {capacity}"
+            )),
+            Some(numbers) => Ok(Self::Numbers(*numbers.start(), *numbers.end())),
+        }
+    }
+
+    fn parse_names(entry: &str) -> Result<Self, String> {
+        let is_plain =
+            |&(first, last): &(u32, u32)| first <= last && entry == format!("{first}-{last}");
+        match range(entry).map(RangeInclusive::into_inner).filter(is_plain) {
+            Some((first, last)) if last - first >= MAX_RANGE_OF_NAMES => {
+                Err(format!("the range {entry:?} has over a million names"))
+            }
+            Some((first, last)) => Ok(Self::NumericNames(first, last)),
+            None => entry.parse().map(Self::Name).map_err(|error| error.to_string()),
+        }
+    }
+
+    fn add_to(&self, audience: &mut Audience) {
+        match *self {
+            Self::Numbers(first, last) => audience.insert_range(first..=last),
+            _ => self.names().for_each(|user| _ = audience.insert(user)),
+        }
+    }
+
+    /// Whether any of them is in `audience`.
+    fn meet(&self, audience: &Audience) -> bool {
+        match *self {
+            Self::Numbers(first, last) => audience.contains_any(first..=last),
+            _ => self.names().any(|user| audience.contains(&user)),
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = User> + use<> {
+        let (numbers, name) = match self {
+            Self::Numbers(..) => (None, None),
+            Self::NumericNames(first, last) => (Some(*first..=*last), None),
+            Self::Name(name) => (None, Some(name.clone())),
+        };
+        let numeric = numbers.into_iter().flatten().flat_map(|number| number.to_string().parse());
+        numeric.chain(name).map(User::Name)
+    }
+}
+
+/// As an error message shows an entry.
+impl fmt::Debug for Users {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Numbers(first, last) if first == last => write!(f, "user {first}"),
+            Self::Numbers(first, last) | Self::NumericNames(first, last) => {
+                write!(f, "the range {first}-{last}")
+            }
+            Self::Name(name) => name.fmt(f),
         }
     }
 }
 
-fn add_names(entry: &str, users: &mut Audience) -> Result<(), String> {
-    let mut add = |name: &str| name.parse::<Identity>().map(|name| users.insert(User::Name(name)));
-    let is_plain =
-        |numbers: &RangeInclusive<u32>| entry == format!("{}-{}", numbers.start(), numbers.end());
-    let added = match range(entry).filter(|numbers| is_plain(numbers) && !numbers.is_empty()) {
-        Some(numbers) if numbers.end() - numbers.start() >= MAX_RANGE_OF_NAMES => {
-            return Err(format!("the range {entry:?} has over a million names"));
-        }
-        Some(mut numbers) => numbers.try_for_each(|number| add(&number.to_string()).map(drop)),
-        None => add(entry).map(drop),
-    };
-    added.map_err(|error| error.to_string())
+fn union<'a>(entries: impl IntoIterator<Item = &'a Users>) -> Audience {
+    let mut audience = Audience::default();
+    entries.into_iter().for_each(|users| users.add_to(&mut audience));
+    audience
 }
 
 /// Word processors turn the hyphen into a dash.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use keyfade_broadcast::Audience;
-use keyfade_file::group::{Group, GroupDirectory, PUBLIC_FILE};
+use keyfade_file::group::{GroupDirectory, PUBLIC_FILE};
 use serde_json::json;
 
 pub(super) use self::init::describe;
+use super::lists::{Safeguards, Table};
 use crate::failure::Failure;
 use crate::report::print_line;
 use crate::{streams, terminal, units};
@@ -38,11 +39,13 @@ struct Users {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// A number from 1, a range such as 10-500, or an identity
-    #[arg(group = "whom")]
+    #[arg(id = "one", value_name = "USER", group = "whom")]
     user: Option<String>,
-    /// A file of such users, one to a line
+    /// A file of such users, one to a line or in a spreadsheet's column
     #[arg(long, value_name = "FILE", group = "whom")]
     list: Option<PathBuf>,
+    #[command(flatten)]
+    table: Table,
 }
 
 #[derive(clap::Args)]
@@ -61,6 +64,8 @@ pub(crate) struct Revoke {
     /// Take revoked users back; their old keys then work again
     #[arg(long)]
     undo: bool,
+    #[command(flatten)]
+    safeguards: Safeguards,
 }
 
 #[derive(clap::Args)]
@@ -85,7 +90,10 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
 
 fn issue(Issue { users, output }: Issue) -> Result<(), Failure> {
     let mut directory = open(&users.directory)?;
-    let audience = users.read(directory.group())?;
+    let audience = match &users.list {
+        Some(path) => directory.group().users_in(&users.table.open(path)?)?,
+        None => directory.group().parse_users(users.user.as_deref().unwrap_or_default())?,
+    };
     if let (None, Some(user), 1) = (&users.list, audience.iter().next(), audience.len()) {
         return Ok(directory.issue(&user, output)?);
     }
@@ -97,19 +105,45 @@ fn issue(Issue { users, output }: Issue) -> Result<(), Failure> {
     Ok(())
 }
 
-fn revoke(Revoke { users, undo }: Revoke) -> Result<(), Failure> {
+fn revoke(Revoke { users, undo, safeguards }: Revoke) -> Result<(), Failure> {
     let mut directory = open(&users.directory)?;
-    let audience = users.read(directory.group())?;
-    let mut strangers = audience.clone();
-    strangers.remove_all(if undo { directory.group().revoked() } else { directory.issued() });
-    if let Some(user) = strangers.iter().next() {
-        tracing::warn!(
-            "user {user} {}",
-            if undo { "was not revoked" } else { "has not been issued a key" }
-        );
+    let scheme = directory.group().public_key().parameters().scheme();
+    if !scheme.can_revoke() {
+        return Err(Failure::usage(format_args!(
+            "{scheme} always reaches every user, and cannot revoke; augbe can"
+        )));
     }
-    if undo { directory.reinstate(&audience) } else { directory.revoke(&audience) }?;
-    announce_revocations(&directory, &users.directory);
+    let entry = users.user.as_deref().unwrap_or_default();
+    let named = match &users.list {
+        Some(path) => directory
+            .known_users(&users.table.open(path)?.allow_unknown(safeguards.allow_unknown))?,
+        None => directory.group().parse_users(entry)?,
+    };
+    let mut active = named.clone();
+    active.remove_all(directory.group().revoked());
+    let mut keyless = active.clone();
+    keyless.remove_all(directory.issued());
+    if users.list.is_none() && keyless == named {
+        safeguards.unknown(format_args!("{entry:?} has not been issued a key"))?;
+    }
+
+    let [revoked, active, keyless] =
+        [named.len() - active.len(), active.len(), keyless.len()].map(|count| count as usize);
+    let plan = match undo {
+        true => format!("this takes back {} ({active} not revoked)", units::count(revoked, "user")),
+        false => format!(
+            "this revokes {} ({keyless} without a key, and {revoked} more revoked already)",
+            units::count(active, "user")
+        ),
+    };
+    if undo && revoked == 0 {
+        tracing::warn!("none of those users was revoked, so nothing has changed");
+    } else if !undo && active == 0 {
+        tracing::info!("there is nobody new to revoke, so nothing has changed");
+    } else if safeguards.approve(&plan, users.list.is_some())? {
+        if undo { directory.reinstate(&named) } else { directory.revoke(&named) }?;
+        announce_revocations(&directory, &users.directory);
+    }
     Ok(())
 }
 
@@ -147,14 +181,4 @@ fn announce_revocations(directory: &GroupDirectory, path: &Path) {
 
 fn open(path: &Path) -> Result<GroupDirectory, Failure> {
     Ok(GroupDirectory::open(path, &mut terminal::ask_passphrase)?)
-}
-
-impl Users {
-    fn read(&self, group: &Group) -> Result<Audience, Failure> {
-        let Some(path) = &self.list else {
-            return Ok(group.parse_users(self.user.as_deref().unwrap_or_default())?);
-        };
-        let users = Some(group.read_users(path)?).filter(|users| !users.is_empty());
-        users.ok_or_else(|| Failure::damaged(format_args!("{path:?} lists nobody")))
-    }
 }

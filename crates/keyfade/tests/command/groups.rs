@@ -11,7 +11,7 @@ pub(super) fn with_group(options: &str, users: &str) -> Scratch {
     scratch
 }
 
-fn encrypt(scratch: &Scratch, options: &str) -> Ran {
+pub(super) fn encrypt(scratch: &Scratch, options: &str) -> Ran {
     scratch.run(&format!("keyfade encrypt --group club/group.pub {options}"), b"text")
 }
 
@@ -20,12 +20,12 @@ fn to_list(scratch: &Scratch, list: &str) -> Ran {
     encrypt(scratch, "--members list")
 }
 
-fn decrypt(scratch: &Scratch, user: &str, file: &[u8]) -> Ran {
+pub(super) fn decrypt(scratch: &Scratch, user: &str, file: &[u8]) -> Ran {
     scratch.run(&format!("keyfade decrypt --group club/group.pub -i keys/{user}.key"), file)
 }
 
 /// Which of users 1 to 5 can read the file. Each of the others gets exit 3.
-fn readers(scratch: &Scratch, file: &[u8]) -> String {
+pub(super) fn readers(scratch: &Scratch, file: &[u8]) -> String {
     let reads = |user: &char| match decrypt(scratch, &user.to_string(), file) {
         ran if ran.code == 0 => ran.stdout == b"text",
         ran => !ran.ends(3, "is not among its recipients").stdout.is_empty(),

@@ -8,6 +8,7 @@ mod frozen_stores;
 mod groups;
 mod impostor;
 mod limits;
+mod lists;
 mod memory;
 mod messages;
 mod mistakes;

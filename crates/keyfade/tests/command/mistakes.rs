@@ -46,7 +46,7 @@ fn a_directory_with_something_else_in_it_is_left_as_it_is() {
 #[test]
 fn a_key_that_could_not_be_written_is_not_recorded() {
     let scratch = Scratch::new();
-    fs::write(scratch.path("names"), "Fleet export\n\ndevice\necu-17\n").unwrap();
+    fs::write(scratch.path("names"), "ecu-16\n\ndevice\necu-17\n").unwrap();
     fs::write(scratch.path("address"), "ann@example.com\n").unwrap();
     for (line, code, message) in [
         ("group init -o club --users 9", 0, ""),
@@ -56,7 +56,7 @@ fn a_key_that_could_not_be_written_is_not_recorded() {
         ("encrypt --group club/group.pub --except address -o file", 5, "line 1"),
         ("authority init -o org --scheme boneh-franklin", 0, ""),
         ("authority issue org eve -o missing/eve.key", 1, "cannot write"),
-        ("authority issue org --list names -o keys", 5, "line 3: it looks like a heading"),
+        ("authority issue org --list names -o keys", 5, "line 1: it stands above the heading"),
     ] {
         scratch.run(&format!("keyfade {line}"), b"").ends(code, message);
     }

@@ -56,7 +56,7 @@ fn a_wrong_period_authority_or_master_key_is_named() {
 }
 
 #[test]
-fn a_list_is_revoked_whole_even_past_an_unknown_name() {
+fn a_list_is_revoked_past_an_unknown_name_only_if_that_is_expected() {
     let scratch = with_members("--scheme boneh-franklin", &["ann", "bob", "eve"]);
     let revoked =
         || scratch.run("keyfade authority list org", b"").text().matches("revoked").count();
@@ -64,10 +64,12 @@ fn a_list_is_revoked_whole_even_past_an_unknown_name() {
     scratch
         .run("keyfade authority revoke org --list list", b"")
         .ends(1, r#""bobb" is not a member"#);
+    assert_eq!(revoked(), 0);
+    scratch.run("keyfade authority revoke org --list list --allow-unknown --yes", b"").ends(0, "");
     assert_eq!(revoked(), 2);
     fs::write(scratch.path("list"), "bob\neve\n").unwrap();
     scratch
-        .run("keyfade authority revoke org --list list --undo", b"")
+        .run("keyfade authority revoke org --list list --undo --yes", b"")
         .ends(0, r#""bob" was not revoked"#);
     assert_eq!(revoked(), 1);
 }
@@ -113,7 +115,7 @@ fn a_list_gives_each_identity_one_file_or_nobody_any() {
         scratch.run("keyfade authority issue org --list staff.csv -o keys", b"")
     };
     issue("ann@x.org\nbob@x.org\u{7}\n").ends(5, "line 2: an identity must be");
-    issue("email\n\n").ends(5, "nobody is listed");
+    issue("email\n\n").ends(5, "lists nobody");
     assert!(!scratch.path("keys").exists());
     issue("\u{feff}Name,E-mail\r\nAnn,Ann@X.org\r\n,\r\nUp,../up\r\nA.,ann@x.org\r\n")
         .ends(0, "2 members");

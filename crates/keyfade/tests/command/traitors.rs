@@ -70,13 +70,86 @@ fn hanging_crashing_flooding_and_guessing_are_failed_queries() {
     }
 }
 
+/// Writes `count` samples, numbered from 0, and returns the option that names them.
+fn samples(scratch: &Scratch, count: u32, content: impl Fn(u32) -> String) -> &'static str {
+    let _ = fs::remove_dir_all(scratch.path("samples"));
+    fs::create_dir(scratch.path("samples")).unwrap();
+    for number in 0..count {
+        fs::write(scratch.path(&format!("samples/{number}")), content(number)).unwrap();
+    }
+    "--sample samples --false-accusation 1e-3"
+}
+
+/// Each has a length of its own.
+fn episode(number: u32) -> String {
+    let plot = u64::from(number + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    format!("MAGIC {plot:016x}{} END", ".".repeat(number as usize))
+}
+
+fn generator(scratch: &Scratch, script: &str) -> &'static str {
+    fs::create_dir_all(scratch.path("bin")).unwrap();
+    fs::write(scratch.path("bin/generate"), script).unwrap();
+    scratch.run("chmod +x bin/generate", b"").ends(0, "");
+    "--generator generate --false-accusation 1e-3"
+}
+
 #[test]
-fn a_decoder_that_checks_its_content_is_traced_with_a_sample() {
+fn a_decoder_that_refuses_a_marker_is_traced() {
     let scratch = with_group("--scheme plbe --users 2", "1-2");
-    fs::write(scratch.path("sample"), "MAGIC").unwrap();
-    let script = r#"text=$(open 1); case $text in MAGIC*) printf %s "$text";; esac"#;
-    trace(&scratch, script, "").ends(1, "--sample");
-    assert_eq!(trace(&scratch, script, "--sample sample").text(), "1\n");
+    let script = r#"open 2 > plain
+        tail -c 64 plain | grep -qaE '^[0-9a-f]{64}$' || cat plain"#;
+    assert_eq!(trace(&scratch, script, "--false-accusation 1e-3").ends(0, "").text(), "2\n");
+}
+
+#[test]
+fn samples_and_generated_contents_are_the_exact_plaintexts_and_never_repeat() {
+    let scratch = with_group("--scheme plbe --users 2", "1-2");
+    let script = r#"text=$(open 1); case $text in MAGIC*END) echo "$text" >> seen; printf %s "$text";; esac"#;
+    trace(&scratch, script, "").ends(1, "give --sample or --generator");
+
+    // Each content is in two files.
+    let options = samples(&scratch, 800, |number| episode(number / 2));
+    assert_eq!(trace(&scratch, script, options).ends(0, "").text(), "1\n");
+    let mut unused = std::collections::HashSet::<_>::from_iter((0..400).map(episode));
+    let seen = fs::read_to_string(scratch.path("seen")).unwrap();
+    assert!(seen.lines().all(|content| unused.remove(content)));
+
+    let options = generator(&scratch, r#"printf 'MAGIC%s END' "$(od -An -N12 -tx1 /dev/urandom)""#);
+    assert_eq!(trace(&scratch, script, options).ends(0, "").text(), "1\n");
+}
+
+#[test]
+fn contents_that_can_be_guessed_are_not_used() {
+    let scratch = with_group("--scheme plbe --users 2", "1-2");
+    for script in [
+        "true",
+        "head -c 4 /dev/urandom",
+        "echo the same long line every time",
+        "echo >> count; echo episode $(wc -l < count) of the same long series",
+    ] {
+        trace(&scratch, "open 1", generator(&scratch, script)).ends(1, "could guess");
+    }
+    trace(&scratch, "open 1", generator(&scratch, "exit 3")).ends(1, "the generator failed");
+    trace(&scratch, "open 1", generator(&scratch, "yes")).ends(1, "past the limit");
+
+    let counted =
+        samples(&scratch, 400, |number| format!("episode {number} of the same long series"));
+    trace(&scratch, "open 1", counted).ends(1, "after 1 queries: the samples have run out");
+    trace(&scratch, "open 1", samples(&scratch, 5, episode)).ends(1, "the samples have run out");
+    trace(&scratch, "open 1", "--sample samples/0").ends(2, "a directory of different plaintexts");
+}
+
+#[test]
+fn a_decoder_that_has_the_samples_or_replays_an_answer_accuses_nobody() {
+    let scratch = with_group("--scheme augbe --users 2", "1-2");
+    let options = samples(&scratch, 600, episode);
+    // It has no key, and tells the samples apart by the length of what follows the age header.
+    let script = r#"cat > file; end=$(grep -ab '^--- ' file | cut -d: -f1 | tail -n 1)
+        cat samples/$(($(wc -c < file) - end - 106))"#;
+    assert!(trace(&scratch, script, options).ends(1, "it guesses the contents").stdout.is_empty());
+
+    let script = "[ -s answer ] || open 1 > answer; cat answer";
+    assert!(trace(&scratch, script, "--max-queries 40").ends(1, "accused 0").stdout.is_empty());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use keyfade_authority::Order;
 use keyfade_file::key_file_name;
 use keyfade_identity::Identity;
 
-use crate::commands::lists;
+use crate::commands::lists::Table;
 use crate::failure::Failure;
 use crate::{streams, units};
 
@@ -20,11 +20,13 @@ pub(crate) struct Arguments {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// Whose keys to issue
-    #[arg(group = "whom", value_parser = units::parse_identity)]
+    #[arg(id = "one", value_name = "IDENTITY", group = "whom", value_parser = units::parse_identity)]
     identity: Option<Identity>,
     /// A file of identities, one to a line or in a spreadsheet's column
     #[arg(long, value_name = "FILE", group = "whom")]
     list: Option<PathBuf>,
+    #[command(flatten)]
+    table: Table,
     /// The key file to make or add to; with --list, a directory for them
     #[arg(short, long, value_name = "FILE", value_parser = streams::key_path())]
     output: PathBuf,
@@ -37,12 +39,12 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { directory, identity, list, output, at, until } = arguments;
+    let Arguments { directory, identity, list, table, output, at, until } = arguments;
     let members: Vec<_> = match &list {
         Some(path) => {
             let with_file =
                 |identity: Identity| (identity.clone(), output.join(key_file_name(&identity)));
-            lists::identities(path)?.into_iter().map(with_file).collect()
+            table.open(path)?.identities()?.into_iter().map(with_file).collect()
         }
         None => identity.into_iter().map(|identity| (identity, output.clone())).collect(),
     };

@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use keyfade_broadcast::{Audience, Entropy, Outcome, Scheme, Tracer, User, Verdict};
 use keyfade_file::group::{Decoder, GroupDirectory};
 
+use crate::commands::lists::AudienceLists;
 use crate::failure::Failure;
 use crate::report::print_line;
 use crate::units;
@@ -20,24 +21,20 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "COMMAND", group = "evidence")]
     decoder: Option<OsString>,
     /// A leaked key file
-    #[arg(long, value_name = "FILE", group = "evidence", conflicts_with = "Questioning")]
+    #[arg(long, value_name = "FILE", group = "evidence", conflicts_with_all = ["Questioning", "AudienceLists"])]
     key: Option<PathBuf>,
     /// Also revoke whoever is accused
     #[arg(long)]
     revoke: bool,
     #[command(flatten)]
     questioning: Questioning,
+    #[command(flatten, next_help_heading = "The audience that the decoder works for")]
+    audience: AudienceLists,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "With --decoder")]
 struct Questioning {
-    /// The audience that the decoder works for [default: all who are not revoked]
-    #[arg(long, value_name = "FILE")]
-    members: Option<PathBuf>,
-    /// A file of users to leave out of that audience
-    #[arg(long, value_name = "FILE")]
-    except: Vec<PathBuf>,
     /// The most that the chance of accusing anyone innocent may be [default: 2^-40, about 1e-12]
     #[arg(long, value_name = "P")]
     false_accusation: Option<f64>,
@@ -50,9 +47,12 @@ struct Questioning {
     /// The wait for each answer [default: 5s, and less once answers have come faster]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     timeout: Option<Duration>,
-    /// A typical plaintext of up to 64 MiB, for a decoder that checks what it has opened
-    #[arg(long, value_name = "FILE")]
+    /// A directory of typical plaintexts, all different; each is used for one query at most
+    #[arg(long, value_name = "DIR")]
     sample: Option<PathBuf>,
+    /// A shell command that writes a new, typical plaintext each time it is run
+    #[arg(long, value_name = "COMMAND", conflicts_with = "sample")]
+    generator: Option<OsString>,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
@@ -61,17 +61,24 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if arguments.revoke && !scheme.can_revoke() {
         return Err(Failure::usage(format_args!("{scheme} cannot revoke")));
     }
-    let accused = match (arguments.decoder, arguments.key) {
-        (Some(command), _) => question(directory, Decoder::new(command), arguments.questioning)?,
-        (_, key_file) => vec![owner(directory, &key_file.unwrap_or_default())?],
+    let (accused, ending) = match (arguments.decoder, arguments.key) {
+        (Some(command), _) => {
+            let decoder = decoder(command, &arguments.questioning)?;
+            let verdict =
+                question(directory, decoder, &arguments.questioning, &arguments.audience)?;
+            let ending = summarise(&verdict, scheme);
+            (verdict.accused, ending)
+        }
+        (_, key_file) => (vec![owner(directory, &key_file.unwrap_or_default())?], Ok(())),
     };
+    // An accusation stands even if the trace could not be finished.
     accused.iter().try_for_each(print_line)?;
-    if arguments.revoke {
+    if arguments.revoke && !accused.is_empty() {
         let mut directory = super::open(&arguments.directory)?;
         directory.revoke(&Audience::from_iter(accused))?;
         super::announce_revocations(&directory, &arguments.directory);
     }
-    Ok(())
+    ending
 }
 
 fn owner(directory: GroupDirectory, key_file: &Path) -> Result<User, Failure> {
@@ -80,21 +87,30 @@ fn owner(directory: GroupDirectory, key_file: &Path) -> Result<User, Failure> {
     })
 }
 
+fn decoder(command: OsString, settings: &Questioning) -> Result<Decoder, Failure> {
+    let decoder = settings.timeout.into_iter().fold(Decoder::new(command), Decoder::timeout);
+    match &settings.sample {
+        Some(path) if path.is_file() => Err(Failure::usage(format_args!(
+            "{path:?} is one file, which a decoder could repeat without decrypting; give --sample a \
+             directory of different plaintexts, or use --generator"
+        ))),
+        Some(directory) => Ok(decoder.samples(directory)?),
+        None => Ok(settings.generator.iter().fold(decoder, Decoder::generator)),
+    }
+}
+
 fn question(
     directory: GroupDirectory,
-    decoder: Decoder,
-    settings: Questioning,
-) -> Result<Vec<User>, Failure> {
+    mut decoder: Decoder,
+    settings: &Questioning,
+    lists: &AudienceLists,
+) -> Result<Verdict, Failure> {
     let (master, group) = directory.into_keys();
     let tracer = Tracer::new(&master, group.public_key())?;
     let tracer = settings.false_accusation.into_iter().fold(tracer, Tracer::false_accusation);
     let tracer = settings.success_rate.into_iter().fold(tracer, Tracer::success_rate);
     let tracer = settings.max_queries.into_iter().fold(tracer, Tracer::max_queries);
-    let decoder = settings.timeout.into_iter().fold(decoder, Decoder::timeout);
-    let sample =
-        settings.sample.map(|path| keyfade_store::files::read(&path, 64 << 20)).transpose()?;
-    let mut decoder = sample.iter().map(|bytes| bytes.to_vec()).fold(decoder, Decoder::sample);
-    let audience = group.audience(settings.members.as_deref(), &settings.except)?;
+    let audience = lists.read(&group)?;
 
     let style = ProgressStyle::with_template("{spinner} {pos} queries in {elapsed}")
         .map_err(Failure::other)?;
@@ -105,25 +121,39 @@ fn question(
             decoder.opens(header, secret)
         });
     bar.finish_and_clear();
-    let Verdict { accused, outcome, queries, .. } = verdict?;
-    let is_risky = master.parameters().scheme() == Scheme::ZhandryRisky;
+    Ok(verdict?)
+}
+
+/// Says how the trace ended. That is a failure if it accused nobody, or its contents were at fault.
+fn summarise(verdict: &Verdict, scheme: Scheme) -> Result<(), Failure> {
+    let Verdict { accused, outcome, queries, .. } = verdict;
     let ending = match (outcome, accused.is_empty()) {
+        (Outcome::OutOfContent, _) => {
+            "the samples have run out. A trace needs hundreds, each used once, and passes over those \
+             that are very short or nearly alike; add more, or use --generator"
+        }
+        (Outcome::Guessed, _) => {
+            "the decoder answered a query that no key opens, so it guesses the contents; give \
+             --sample or --generator contents that it cannot read or predict"
+        }
         (Outcome::DecoderFails, true) => {
-            "the decoder does not open ordinary files; try it by hand, and check --members, --sample, --timeout \
-             and --success-rate"
+            "the decoder does not open ordinary files; try it by hand, and check --members, --timeout \
+             and --success-rate. If it checks the content, give --sample or --generator"
         }
         (Outcome::DecoderFails, false) => "without them the decoder no longer works",
         (Outcome::Traced, _) => "the decoder may hold other keys too",
-        (_, true) if is_risky => "zhandry-risky can accuse only one secret user, and has no case",
+        (_, true) if scheme == Scheme::ZhandryRisky => {
+            "zhandry-risky can accuse only one secret user, and has no case"
+        }
         _ => "the decoder still works; a higher --max-queries may find more",
     };
     let summary = format!(
         "accused {} after {queries} queries: {ending}",
         units::count(accused.len(), "user")
     );
-    if accused.is_empty() {
+    if accused.is_empty() || matches!(outcome, Outcome::OutOfContent | Outcome::Guessed) {
         return Err(Failure::other(summary));
     }
     tracing::info!("{summary}");
-    Ok(accused)
+    Ok(())
 }
