@@ -1,17 +1,18 @@
 //! Key directories and age files. No lock outlives a call, so other programs can share a key.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use keyfade_bindings::{Error, Kind, Result};
 use keyfade_file::{
-    Afterwards, Encrypted, ErrorKind, Key, KeyOptions, Keys, Output, Recipient, Recipients,
-    Selection, Window,
+    Afterwards, Encrypted, ErrorKind, Key, KeyOptions, Keys, Output, Recipients, Selection, Window,
 };
 
 use crate::convert::Exported;
+
+type KeyAndPassphrase = (PathBuf, Option<String>);
 
 crate::natives! {
     fn create_key(
@@ -28,20 +29,28 @@ crate::natives! {
         options.create(directory, SystemTime::now()).map_err(convert)?;
     };
 
-    fn recipient(directory: PathBuf) -> String =
-        Recipient::of_directory(directory).map_err(convert)?.to_string();
+    fn recipient(directory: PathBuf, passphrase: Option<&str>) -> String = {
+        let key = Key::peek(directory, &mut |_| answer(passphrase)).map_err(convert)?;
+        key.recipient().to_string()
+    };
 
-    fn encrypt(plaintext: &[u8], recipients: Vec<String>, tags: Vec<String>, armor: bool) -> Vec<u8> = {
-        let mut file = Vec::new();
-        encrypt_stream(plaintext, &mut file, recipients, tags, armor).map_err(convert)?;
+    fn encrypt(
+        plaintext: &[u8], recipients: Vec<String>, keys: Vec<KeyAndPassphrase>, tags: Vec<String>,
+        armor: bool
+    ) -> Vec<u8> = {
+        let (recipients, mut file) = (gather(recipients, keys, tags, armor)?, Vec::new());
+        recipients.encrypt(SystemTime::now(), plaintext, &mut file).map_err(convert)?;
         file
     };
 
     fn encrypt_file(
-        source: PathBuf, destination: PathBuf, recipients: Vec<String>, tags: Vec<String>, armor: bool
+        source: PathBuf, destination: PathBuf, recipients: Vec<String>, keys: Vec<KeyAndPassphrase>,
+        tags: Vec<String>, armor: bool
     ) -> () = {
-        let (input, mut output) = (read(&source)?, Output::shared(destination).map_err(convert)?);
-        encrypt_stream(input, &mut output, recipients, tags, armor).map_err(convert)?;
+        let input = read(&source)?;
+        let output = Output::shared(destination).and_then(|output| output.apart_from(&input));
+        let (mut output, recipients) = (output.map_err(convert)?, gather(recipients, keys, tags, armor)?);
+        recipients.encrypt(SystemTime::now(), input, &mut output).map_err(convert)?;
         output.finish(false).map_err(convert)?;
     };
 
@@ -49,22 +58,25 @@ crate::natives! {
         // The plaintext is shorter than its file, so the buffer never moves and leaves no copy.
         let mut plaintext = keyfade_bindings::Exported::new(Vec::with_capacity(file.len()));
         let file = Encrypted::new(file).map_err(convert)?;
-        open_keys(&key, passphrase)?.read(file, &mut *plaintext).map_err(convert)?;
+        open_keys(&file, Afterwards::Keep, &key, passphrase)?.read(file, &mut *plaintext).map_err(convert)?;
         Exported(plaintext)
     };
 
     fn decrypt_file(
         source: PathBuf, destination: PathBuf, key: PathBuf, passphrase: Option<&str>,
-        forget: Option<bool>
+        forget: Option<bool>, force: bool
     ) -> () = {
         let afterwards = match forget {
             Some(true) => Afterwards::Forget,
             Some(false) => Afterwards::Keep,
             None => Afterwards::AsEachKeySays,
         };
-        let file = Encrypted::new(read(&source)?).map_err(convert)?;
-        let output = Output::private(destination).map_err(convert)?;
-        open_keys(&key, passphrase)?.decrypt(file, output, afterwards).map_err(convert)?;
+        let input = read(&source)?;
+        let output = Output::private(destination).and_then(|output| output.apart_from(&input));
+        let output = output.map(|it| if force { it.force() } else { it }).map_err(convert)?;
+        let file = Encrypted::new(input).map_err(convert)?;
+        let keys = open_keys(&file, afterwards, &key, passphrase)?;
+        keys.decrypt(file, output, afterwards).map_err(convert)?;
     };
 
     fn forget(directory: PathBuf, passphrase: Option<&str>, file: &[u8]) -> () =
@@ -81,39 +93,42 @@ crate::natives! {
         update(&directory, passphrase, |key| key.select(tag, span).map_err(convert))?;
     };
 
-    fn forget_expired(directory: PathBuf, passphrase: Option<&str>, trust_clock: bool) -> () =
-        update(&directory, passphrase, |key| {
-            let expiry = key.select_expired(SystemTime::now());
-            if expiry.is_suspect() && !trust_clock {
-                return Err(Error::usage(
-                    "this key has gone unused for long or the clock is wrong; if the clock is \
-                     right, pass trust_clock=True",
-                ));
-            }
-            Ok(expiry.selection().clone())
-        })?;
+    fn forget_expired(directory: PathBuf, passphrase: Option<&str>, trust_clock: bool) -> () = {
+        let mut key = Key::open(directory, &mut |_| answer(passphrase)).map_err(convert)?;
+        let erase = if trust_clock { Key::erase_expired_trusting_clock } else { Key::erase_expired };
+        erase(&mut key, SystemTime::now()).map_err(convert)?;
+    };
 }
 
-fn encrypt_stream(
-    input: impl Read,
-    output: impl Write,
+fn gather(
     texts: Vec<String>,
+    keys: Vec<KeyAndPassphrase>,
     tags: Vec<String>,
     armor: bool,
-) -> std::result::Result<(), keyfade_file::Error> {
+) -> Result<Recipients> {
     let mut recipients = Recipients::default();
-    texts.iter().try_for_each(|text| recipients.add(text))?;
+    texts.iter().try_for_each(|text| recipients.add(text)).map_err(convert)?;
+    for (path, passphrase) in keys {
+        let ask = &mut |_: &str| answer(passphrase.as_deref());
+        recipients.add_identity_with(path, ask).map_err(convert)?;
+    }
     tags.into_iter().for_each(|tag| recipients.add_tag(tag));
     recipients.set_armor(armor);
-    recipients.encrypt(SystemTime::now(), input, output)
+    Ok(recipients)
 }
 
 fn forget_stream(directory: &Path, passphrase: Option<&str>, file: impl Read) -> Result<()> {
     let file = Encrypted::new(file).map_err(convert)?;
-    update(directory, passphrase, |key| match key.select_file(file).map_err(convert) {
-        Err(Error { kind: Kind::Forgotten, .. }) => Ok(Selection::default()),
-        selection => selection,
-    })
+    let mut others = None;
+    update(directory, passphrase, |key| {
+        others = file.other_readers([key.recipient()]);
+        match key.select_file(file).map_err(convert) {
+            Err(Error { kind: Kind::Forgotten, .. }) => Ok(Selection::default()),
+            selection => selection,
+        }
+    })?;
+    others.inspect(|others| tracing::warn!("the file is forgotten here, but {others}"));
+    Ok(())
 }
 
 fn update(
@@ -122,13 +137,20 @@ fn update(
     select: impl FnOnce(&Key) -> Result<Selection>,
 ) -> Result<()> {
     let mut key = Key::open(directory, &mut |_| answer(passphrase)).map_err(convert)?;
+    key.unlock();
     key.forget(&select(&key)?).map_err(convert)?;
     key.expire(SystemTime::now());
     Ok(())
 }
 
-fn open_keys(path: &Path, passphrase: Option<&str>) -> Result<Keys> {
-    Keys::open(&[path], SystemTime::now(), &mut |_| answer(passphrase)).map_err(convert)
+fn open_keys(
+    file: &Encrypted<impl Read>,
+    afterwards: Afterwards,
+    path: &Path,
+    passphrase: Option<&str>,
+) -> Result<Keys> {
+    Keys::open_for(file, afterwards, &[path], SystemTime::now(), &mut |_| answer(passphrase))
+        .map_err(convert)
 }
 
 fn answer(passphrase: Option<&str>) -> io::Result<String> {
@@ -144,7 +166,10 @@ fn convert(error: keyfade_file::Error) -> Error {
         ErrorKind::Usage => Kind::Usage,
         ErrorKind::NotForKey => Kind::NotForKey,
         ErrorKind::Forgotten | ErrorKind::Expired => Kind::Forgotten,
-        ErrorKind::Damaged => Kind::Damaged,
+        ErrorKind::Damaged | ErrorKind::Replaced => Kind::Damaged,
+        ErrorKind::OutputExists => {
+            return Error::usage(format_args!("{error}; name another file, or pass force=True"));
+        }
         _ => Kind::Other,
     };
     Error::new(kind, error)

@@ -88,3 +88,40 @@ def test_only_a_path_is_ever_pickled(key):
     assert pickle.loads(pickle.dumps(key)).recipient() == key.recipient()
     with pytest.raises(TypeError, match="passphrase"):
         pickle.dumps(KeyDirectory(key, "secret"))
+
+
+def test_the_only_copy_of_a_message_and_the_input_are_never_replaced(tmp_path):
+    key = KeyDirectory.create(tmp_path / "key", window=None, read_once=True)
+    first, second, tip = (tmp_path / name for name in ["first", "second", "tip"])
+    for path in [first, second]:
+        path.write_bytes(keyfade.encrypt(path.name.encode(), [key]))
+    keyfade.decrypt_file(first, tip, key)
+    with pytest.raises(UsageError, match="force=True"):
+        keyfade.decrypt_file(second, tip, key)
+    with pytest.raises(UsageError, match="replace the input"):
+        keyfade.decrypt_file(second, second, key, force=True)
+    with pytest.raises(UsageError, match="replace the input"):
+        keyfade.encrypt_file(tip, tip, [key])
+    assert tip.read_bytes() == b"first"
+    keyfade.decrypt_file(second, tip, key, force=True)
+    assert tip.read_bytes() == b"second"
+
+
+def test_a_key_at_hand_gives_its_own_recipient_and_refuses_a_forgotten_tag(key, tmp_path):
+    recipient, other = key.recipient(), KeyDirectory.create(tmp_path / "other", window=None)
+    (tmp_path / "key/recipient.txt").write_text(other.recipient())
+    assert key.recipient() == recipient
+    key.forget_tag("case\u00a0 17")
+    with pytest.raises(ForgottenError, match="never open"):
+        keyfade.encrypt(b"", [key], tags=["Case 17"])
+    assert keyfade.decrypt(keyfade.encrypt(b"kept", [key], tags=["case 18"]), key) == b"kept"
+
+
+def test_only_a_whole_file_is_forgotten_and_other_readers_are_named(key, tmp_path, caplog):
+    other = KeyDirectory.create(tmp_path / "other", window=None)
+    file = keyfade.encrypt(bytes(300_000), [key, other])
+    with pytest.raises(DamagedError):
+        key.forget(file[:100_000] + b"junk")
+    assert len(keyfade.decrypt(file, key)) == 300_000
+    key.forget(file)
+    assert "may still open for the keyfade key" in caplog.text

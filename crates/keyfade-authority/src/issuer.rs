@@ -11,9 +11,7 @@ use keyfade_store::{KeyDirectory, Protection, files};
 use zeroize::Zeroizing;
 
 use crate::error::entropy;
-use crate::{
-    Error, ErrorKind, PUBLIC_FILE, Register, key_file, read_authority, register, write_authority,
-};
+use crate::{Error, ErrorKind, PUBLIC_FILE, Register, key_file, read_authority, write_authority};
 
 /// The most periods that one call issues to a member.
 const MAX_PERIODS: u64 = 3000;
@@ -69,23 +67,21 @@ impl AuthorityOptions {
         Self { passphrase: Some(Zeroizing::new(typed_text::passphrase(passphrase))), ..self }
     }
 
-    /// Makes the authority. An existing key is never overwritten.
+    /// Makes the authority. An existing key is never overwritten, but an interrupted call can be
+    /// repeated.
     pub fn create(self, directory: impl AsRef<Path>) -> Result<Issuer, Error> {
         let (Self { scheme, periods, passphrase }, directory) = (self, directory.as_ref());
         let protection = passphrase.iter().fold(Protection::default(), |so_far, passphrase| {
             so_far.passphrase(passphrase.as_str())
         });
-        let register = directory.join(register::FILE_NAME);
-        if directory.join(PUBLIC_FILE).exists()
-            || register.metadata().is_ok_and(|status| status.len() > 0)
-        {
-            return Err(keyfade_store::Error::KeyExists(directory.to_owned()).into());
-        }
         KeyDirectory::check_unused(directory)?;
         let secret = AuthoritySecret::generate(scheme, periods, entropy()?);
-        let _lock = KeyDirectory::create_with(directory, secret.to_bytes().as_ref(), &protection)?;
+        let key = secret.to_bytes();
+        let mut stored =
+            KeyDirectory::begin_creation(directory, PUBLIC_FILE, key.as_ref(), &protection)?;
+        Register::create_for(directory, secret.authority())?;
         publish(directory, secret.authority())?;
-        Register::create(directory)?;
+        stored.finish_creation()?;
         Issuer::with_secret(directory, secret, passphrase)
     }
 }

@@ -7,7 +7,7 @@ mod issue_log;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use keyfade_identity::{AuthorityId, Identity, Period, Periods};
+use keyfade_identity::{Authority, AuthorityId, Identity, Period, Periods};
 use keyfade_store::files;
 use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 
@@ -15,7 +15,7 @@ pub use self::issue_log::IssuedKey;
 use crate::token::{Role, Token};
 use crate::{Error, ErrorKind, Invitation, PUBLIC_FILE, Refusal, read_authority};
 
-pub(crate) const FILE_NAME: &str = "register.sqlite";
+const FILE_NAME: &str = "register.sqlite";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
 /// An authority's members, invitations and issue log. Using it needs no master key or passphrase,
@@ -62,7 +62,8 @@ type Outcome<T> = rusqlite::Result<Result<T, Error>>;
 impl Register {
     /// Opens the register in an authority's directory.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        let register = Self::connect(directory.as_ref())?;
+        let directory = directory.as_ref();
+        let register = Self::connect(directory, &read_authority(directory.join(PUBLIC_FILE))?)?;
         match register.database.pragma_query_value(None, "user_version", |row| row.get(0)) {
             Ok(1) => Ok(register),
             Ok(0) => Err(lost(&register.path)),
@@ -76,15 +77,19 @@ impl Register {
 
     /// Starts a register, with no members and no revocations, for an authority that has lost its own.
     pub fn create(directory: impl AsRef<Path>) -> Result<Self, Error> {
-        let (directory, path) = (directory.as_ref(), directory.as_ref().join(FILE_NAME));
-        read_authority(directory.join(PUBLIC_FILE))?;
+        let directory = directory.as_ref();
+        Self::create_for(directory, &read_authority(directory.join(PUBLIC_FILE))?)
+    }
+
+    pub(crate) fn create_for(directory: &Path, authority: &Authority) -> Result<Self, Error> {
+        let path = directory.join(FILE_NAME);
         if files::open_private(&path)?.metadata().is_ok_and(|status| status.len() > 0) {
             return Err(Error::new(
                 ErrorKind::Local,
                 format_args!("{path:?} exists; move it away first"),
             ));
         }
-        let mut register = Self::connect(directory)?;
+        let mut register = Self::connect(directory, authority)?;
         register.change(|change| change.execute_batch(include_str!("register.sql")).map(Ok))?;
         Ok(register)
     }
@@ -162,9 +167,8 @@ impl Register {
         unless_revoked(&self.database, identity).map_err(|cause| failure(&self.path, cause))?
     }
 
-    fn connect(directory: &Path) -> Result<Self, Error> {
-        let (authority, path) =
-            (read_authority(directory.join(PUBLIC_FILE))?, directory.join(FILE_NAME));
+    fn connect(directory: &Path, authority: &Authority) -> Result<Self, Error> {
+        let path = directory.join(FILE_NAME);
         // An absolute path cannot be taken for a URI.
         let absolute = path.canonicalize().map_err(|_| lost(&path))?;
         let connect = || {

@@ -41,6 +41,7 @@ pub enum Kind {
     FileSecretKey = 0x31,
     IdentityPath = 0x32,
     JournalEntry = 0x33,
+    ClockRecord = 0x34,
     NtruPublicKey = 0x40,
     NtruMasterKey = 0x41,
     NtruUserKey = 0x42,

@@ -10,6 +10,8 @@ mod entropy;
 pub mod hash;
 mod secret;
 #[doc(hidden)]
+pub mod spelling;
+#[doc(hidden)]
 pub mod taint;
 #[doc(hidden)]
 pub mod text;

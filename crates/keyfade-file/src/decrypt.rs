@@ -1,18 +1,13 @@
-use std::collections::BTreeSet;
-use std::fmt;
+//! Decrypting a file, and forgetting it once its plaintext is safe.
+
 use std::io::{Read, Write};
-use std::path::Path;
-use std::time::SystemTime;
 
 use age::DecryptError;
-use age_core::format::FileKey;
+use age_core::format::{FileKey, Stanza};
 
-use crate::encrypted::decrypting;
-use crate::identities::{self, Identity};
-use crate::stanza::{self, more_telling};
-use crate::{
-    AskPassphrase, Encrypted, Error, ErrorKind, Key, MemberKeys, Output, Selection, name_stanza,
-};
+use crate::encrypted::{PayloadHash, decrypting};
+use crate::stanza::{self, Opened, more_telling};
+use crate::{Encrypted, Error, ErrorKind, Key, Keys, Output, Selection, name_stanza};
 
 /// Whether to forget a file once it is decrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,58 +21,28 @@ pub enum Afterwards {
     Keep,
 }
 
-/// The keys and age identities to try on a file.
-#[derive(Default)]
-pub struct Keys {
-    ours: Vec<Key>,
-    member: MemberKeys,
-    plain: Vec<Box<dyn age::Identity>>,
-}
-
-/// A file's key, and for each of our keys what would make it forget that file.
-struct Unlocked {
+/// A file's key, and for each of our keys the file's stanzas that it opens.
+pub(crate) struct Unlocked {
     file_key: FileKey,
-    selections: Vec<Selection>,
+    opened: Vec<Vec<Opened>>,
 }
 
 impl Keys {
-    /// Opens key directories, members' key files and age identities files,
-    /// and lets each key [expire](Key::expire).
-    ///
-    /// Read the file's header first: whatever produces it may need one of these keys' locks.
-    pub fn open(
-        paths: &[impl AsRef<Path>],
-        now: SystemTime,
-        ask: AskPassphrase<'_>,
-    ) -> Result<Self, Error> {
-        let (mut keys, mut directories) = (Self::default(), BTreeSet::new());
-        for path in paths {
-            for identity in identities::load(path.as_ref())? {
-                match identity {
-                    Identity::Directory(path) => drop(directories.insert(path)),
-                    Identity::Member(issued) => keys.member.add(issued),
-                    Identity::Age(identity, _) => keys.plain.push(identity),
-                }
-            }
-        }
-        // Once each and in one order, or two locks would wait for each other.
-        for directory in directories {
-            let mut key = Key::open(directory, ask)?;
-            key.expire(now);
-            keys.ours.push(key);
-        }
-        Ok(keys)
-    }
-
-    /// Also tries a passphrase, for a file that was made with one.
-    pub fn add_passphrase(&mut self, passphrase: String) {
-        self.plain.push(Box::new(age::scrypt::Identity::new(passphrase.into())));
-    }
-
     /// Decrypts to `output`, and forgets the file if `afterwards` says so.
     ///
-    /// Forgetting comes last: after the whole file is authenticated and the output is durable. A
-    /// failure before that leaves the keys and any old output file as they were.
+    /// Forgetting comes last: after the whole file is authenticated and the output is durable. No
+    /// key is locked before that, so a stalled input or output holds nobody else up.
+    ///
+    /// # Errors
+    ///
+    /// After any error the file is not forgotten by every key that should, and the message says if
+    /// the output was written.
+    ///
+    /// - [`ErrorKind::OutputExists`] if the file is to be forgotten, or a read-once key opens it,
+    ///   and the output would replace other contents without [`Output::force`].
+    /// - [`ErrorKind::NotForKey`], [`ErrorKind::Forgotten`], [`ErrorKind::Expired`] or
+    ///   [`ErrorKind::Replaced`] if no key opens it, and [`ErrorKind::Damaged`] if it is not authentic.
+    /// - [`ErrorKind::Local`] if a disk or a pipe fails.
     pub fn decrypt(
         self,
         file: Encrypted<impl Read>,
@@ -90,51 +55,71 @@ impl Keys {
                 key.path()
             )));
         }
-        let Unlocked { file_key, selections } = self.unlock(&file)?;
-        // The other keys are dropped here, so that nobody waits for their locks while we stream.
-        let forgetting: Vec<_> = (self.ours.into_iter().zip(selections))
-            .filter(|(key, selection)| match afterwards {
-                _ if selection.is_empty() => false,
-                Afterwards::AsEachKeySays => key.is_read_once(),
-                _ => afterwards == Afterwards::Forget,
-            })
-            .collect();
-        if afterwards == Afterwards::AsEachKeySays && !forgetting.is_empty() && !output.is_file() {
+        let Unlocked { file_key, opened } = match self.unlock(&file) {
+            Ok(unlocked) => unlocked,
+            Err(error) => return Err(self.explain(error, file)),
+        };
+        let forgets = |key: &Key| match afterwards {
+            Afterwards::AsEachKeySays => key.is_read_once(),
+            _ => afterwards == Afterwards::Forget,
+        };
+        let mut openers = self.ours.iter().zip(&opened).filter(|(_, opened)| !opened.is_empty());
+        let will_forget = openers.clone().any(|(key, _)| forgets(key));
+        if afterwards == Afterwards::Forget && !will_forget {
+            let none = || Error::usage("no key that can forget opens this file");
+            let failure = self.most_telling_failure();
+            return Err(failure
+                .filter(|it| it.kind() != ErrorKind::NotForKey)
+                .unwrap_or_else(none));
+        }
+        if afterwards == Afterwards::AsEachKeySays && will_forget && !output.is_file() {
             return Err(Error::usage(
                 "this key forgets each file that it reads; write to a file with -o, or say --forget or --keep",
             ));
         }
-        if afterwards == Afterwards::Forget && forgetting.is_empty() {
-            return Err(Error::usage("no key that can forget opens this file"));
+        // What a read-once key wrote earlier is the only copy, even if this file is kept.
+        if will_forget || openers.any(|(key, _)| key.is_read_once()) {
+            output.keep_existing();
         }
+        self.warn(&opened, will_forget);
 
-        file.decrypt(&file_key, &mut output)?;
-        output.finish(!forgetting.is_empty())?;
-        for (mut key, selection) in forgetting {
-            key.forget(&selection)
-                .map_err(|error| error.within("the file is decrypted but not forgotten"))?;
+        let forgetting: Vec<_> = (self.ours.into_iter().zip(opened))
+            .filter(|(key, opened)| forgets(key) && !opened.is_empty())
+            .collect();
+        if forgetting.is_empty() {
+            return file.decrypt(&file_key, &mut output).and_then(|()| output.finish(false));
         }
+        for (key, _) in &forgetting {
+            key.check_writable().map_err(|error| error.within("cannot forget the file"))?;
+        }
+        let others = file.other_readers(forgetting.iter().map(|(key, _)| key.recipient()));
+        let (stanzas, payload) = file.decrypt_and_hash(&file_key, &mut output)?;
+        commit(forgetting, &stanzas, payload, output)?;
+        others.inspect(|others| tracing::warn!("the file is forgotten here, but {others}"));
         Ok(())
     }
 
     /// Decrypts to any writer and forgets nothing. Read-once keys are refused.
-    pub fn read(self, file: Encrypted<impl Read>, output: impl Write) -> Result<(), Error> {
-        self.ours.iter().try_for_each(refuse_read_once)?;
-        let file_key = self.unlock(&file)?.file_key;
-        drop(self);
-        file.decrypt(&file_key, output)
+    pub fn read(mut self, file: Encrypted<impl Read>, output: impl Write) -> Result<(), Error> {
+        let refusals = self.ours.iter().filter_map(|key| refuse_read_once(key).err());
+        self.unusable.extend(refusals);
+        self.ours.retain(|key| !key.is_read_once());
+        match self.unlock(&file) {
+            Ok(Unlocked { file_key, opened }) => {
+                self.warn(&opened, false);
+                drop(self);
+                file.decrypt(&file_key, output)
+            }
+            Err(error) => Err(self.explain(error, file)),
+        }
     }
 
     /// One key's failure never stops the others from being tried.
-    fn unlock(&self, file: &Encrypted<impl Read>) -> Result<Unlocked, Error> {
+    pub(crate) fn unlock(&self, file: &Encrypted<impl Read>) -> Result<Unlocked, Error> {
         let mut failure = stanza::not_for_key();
         let mut note = |error| failure = more_telling(failure.clone(), error);
-        let opened: Vec<_> = (self.ours.iter())
-            .map(|key| {
-                stanza::unwrap_all(&key.state, file.stanzas())
-                    .map_err(&mut note)
-                    .unwrap_or_default()
-            })
+        let mut opened: Vec<_> = (self.ours.iter())
+            .map(|key| key.open_stanzas(file.stanzas()).map_err(&mut note).unwrap_or_default())
             .collect();
         let plain: Vec<_> = (self.plain.iter())
             .filter_map(|identity| {
@@ -145,38 +130,73 @@ impl Keys {
                     .ok()
             })
             .collect();
-
         let named = name_stanza::unwrap_all(&self.member, file.stanzas());
         let named = named.map_err(&mut note).unwrap_or_default();
+        self.most_telling_failure().filter(|_| !file.needs_passphrase()).map(note);
 
         let ours = opened.iter().flatten().map(|stanza| &stanza.file_key);
         let mut candidates = ours.chain(&plain).chain(&named).peekable();
         candidates.peek().ok_or(failure)?;
         let file_key = file.own_key(candidates)?;
-        let selections = self.ours.iter().zip(opened).map(|(key, mut stanzas)| {
-            stanzas.retain(|stanza| stanza.carries(&file_key));
-            Selection::of_stanzas(&key.state, &stanzas)
-        });
-        Ok(Unlocked { selections: selections.collect(), file_key })
+        opened.iter_mut().for_each(|stanzas| stanzas.retain(|stanza| stanza.carries(&file_key)));
+        Ok(Unlocked { file_key, opened })
+    }
+
+    /// Adds to a refusal whether this is the file that was read, and who may still open it.
+    fn explain(&self, error: Error, file: Encrypted<impl Read>) -> Error {
+        if ![ErrorKind::Forgotten, ErrorKind::Expired].contains(&error.kind()) {
+            return error;
+        }
+        let others = file.other_readers(self.ours.iter().map(Key::recipient));
+        let read =
+            Vec::from_iter(self.ours.iter().flat_map(|key| key.payloads_read(file.stanzas())));
+        let error = file.compare_with(&read, error);
+        match others {
+            Some(others) => Error::new(error.kind(), format_args!("{error}; {others}")),
+            None => error,
+        }
+    }
+
+    fn warn(&self, opened: &[Vec<Opened>], will_forget: bool) {
+        let skipped = self.unusable.iter().filter(|error| error.kind() != ErrorKind::NotForKey);
+        skipped.for_each(|error| tracing::warn!("skipping a key: {error}"));
+        let notices = self.ours.iter().zip(opened).filter_map(|(key, it)| key.expiry_notice(it));
+        notices.filter(|_| !will_forget).for_each(|notice| tracing::warn!("{notice}"));
     }
 }
 
-impl From<Key> for Keys {
-    fn from(key: Key) -> Self {
-        Self { ours: vec![key], ..Self::default() }
+/// Puts the output in place and forgets the file, under the keys' locks. Of two commands that read
+/// one file at once, only the first to get here succeeds.
+fn commit(
+    mut forgetting: Vec<(Key, Vec<Opened>)>,
+    stanzas: &[Stanza],
+    payload: PayloadHash,
+    output: Output,
+) -> Result<(), Error> {
+    output.sync()?;
+    for (key, _) in &mut forgetting {
+        if key.relock()?
+            && let Err(error) = stanza::unwrap_all(&key.state, stanzas)
+            && error.kind() == ErrorKind::Forgotten
+        {
+            let error = error.for_payload(payload, &key.payloads_read(stanzas));
+            return Err(error.within("another command was quicker"));
+        }
     }
-}
-
-impl From<MemberKeys> for Keys {
-    fn from(member: MemberKeys) -> Self {
-        Self { member, ..Self::default() }
+    output.finish(true).map_err(|error| error.within("the file is not forgotten"))?;
+    for (mut key, opened) in forgetting {
+        match key.forget(&Selection::of_stanzas(&key.state, &opened, Some(payload))) {
+            // The output is now the only copy. A caller that saw an error might discard it.
+            Err(error) if error.kind() == ErrorKind::Unfinished => tracing::warn!("{error}"),
+            forgotten => forgotten.map_err(|error| {
+                error.within(format_args!(
+                    "the file is decrypted but not forgotten by {:?}",
+                    key.path()
+                ))
+            })?,
+        }
     }
-}
-
-impl fmt::Debug for Keys {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keys").field("keyfade", &self.ours).finish_non_exhaustive()
-    }
+    Ok(())
 }
 
 /// For programs that may read a file twice, or fail after they have its key.

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use age::armor::{ArmoredWriter, Format};
@@ -11,7 +11,7 @@ use keyfade_store::files;
 
 use crate::encrypted::copy;
 use crate::identities::{self, Identity};
-use crate::{Error, Recipient, name_stanza, openpgp, stanza, typed_text};
+use crate::{AskPassphrase, Error, Key, Recipient, name_stanza, openpgp, stanza, typed_text};
 
 /// With stanzas of under 4 kB each, every header that we write is one that we and age will read.
 const MAX_RECIPIENTS: usize = 500;
@@ -26,6 +26,14 @@ pub struct Recipients {
     plain: Vec<Box<dyn age::Recipient>>,
     tags: Vec<String>,
     armor: bool,
+    at_hand: Vec<KeyAtHand>,
+}
+
+/// A key that is asked, before each file is made, whether it would open it.
+enum KeyAtHand {
+    /// It is read afresh each time, so that no secret stays in memory.
+    Directory(PathBuf),
+    Open(Box<Key>),
 }
 
 impl Recipients {
@@ -78,15 +86,45 @@ impl Recipients {
     }
 
     /// Adds the recipient of a key directory, or those of an identities file.
+    ///
+    /// A directory's recipient comes from the key itself, and [`Self::encrypt`] then refuses to make
+    /// a file that the key has forgotten in advance. A key with a passphrase needs
+    /// [`Self::add_identity_with`].
     pub fn add_identity(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let loaded = identities::load(path.as_ref()).map_err(crate::wrong_key::as_usage)?;
-        loaded.into_iter().try_for_each(|identity| match identity {
-            Identity::Directory(path) => {
-                Recipient::of_directory(path).map(|recipient| self.push(recipient))
+        self.add_identity_with(path, &mut no_passphrase)
+    }
+
+    /// Like [`Self::add_identity`]. A key that needs a passphrase stays in memory with this value.
+    pub fn add_identity_with(
+        &mut self,
+        path: impl AsRef<Path>,
+        ask: AskPassphrase<'_>,
+    ) -> Result<(), Error> {
+        for identity in identities::load(path.as_ref()).map_err(crate::wrong_key::as_usage)? {
+            match identity {
+                Identity::Directory(path) => {
+                    let mut was_asked = false;
+                    let key = Key::peek(&path, &mut |prompt| {
+                        was_asked = true;
+                        ask(prompt)
+                    })?;
+                    self.push(key.recipient().clone());
+                    match was_asked {
+                        true => self.check_with(key),
+                        false => self.at_hand.push(KeyAtHand::Directory(path)),
+                    }
+                }
+                Identity::Member(_) => return Err(name_stanza::key_is_no_recipient()),
+                Identity::Age(_, recipient) => self.add(&recipient)?,
             }
-            Identity::Member(_) => Err(name_stanza::key_is_no_recipient()),
-            Identity::Age(_, recipient) => self.add(&recipient),
-        })
+        }
+        Ok(())
+    }
+
+    /// If `key` is among the recipients, refuses to make a file that it has forgotten in advance.
+    pub fn check_with(&mut self, mut key: Key) {
+        key.unlock();
+        self.at_hand.push(KeyAtHand::Open(key.into()));
     }
 
     /// Adds an identity under an authority. Anyone can read its name from the file.
@@ -206,6 +244,16 @@ impl Recipients {
             .iter()
             .map(|recipient| Ok(Dated(tagged(recipient)?, now)))
             .collect::<Result<Vec<_>, Error>>()?;
+        for key in &self.at_hand {
+            let check = |key: &Key| {
+                let mut own = dated.iter().filter(|to| to.0.kem == key.recipient().kem);
+                own.try_for_each(|to| key.check_would_open(&to.0, now))
+            };
+            match key {
+                KeyAtHand::Directory(path) => check(&Key::peek(path, &mut no_passphrase)?)?,
+                KeyAtHand::Open(key) => check(key)?,
+            }
+        }
         let named: Vec<_> = self.names.iter().map(|name| Dated(name, now)).collect();
         let names_len: usize = self.names.iter().map(name_stanza::max_len).sum();
         if dated.len() + self.plain.len() + names_len.div_ceil(STANZA_LEN) > MAX_RECIPIENTS
@@ -252,6 +300,10 @@ impl age::Recipient for Dated<&keyfade_identity::Recipient> {
 fn labelled(stanza: Result<Stanza, Error>, is_post_quantum: bool) -> Wrapped {
     let labels = is_post_quantum.then(|| stanza::POST_QUANTUM_LABEL.into());
     Ok((vec![stanza.map_err(io::Error::other)?], labels.into_iter().collect()))
+}
+
+fn no_passphrase(_prompt: &str) -> io::Result<String> {
+    Err(io::Error::other("none was given"))
 }
 
 fn too_many() -> Error {

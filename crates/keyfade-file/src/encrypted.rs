@@ -1,6 +1,7 @@
 //! Reading an age file: its header first, under a limit, and its payload as a stream.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read, Write};
 use std::ops::Range;
@@ -10,14 +11,16 @@ use age::armor::ArmoredReader;
 use age::{DecryptError, Decryptor};
 use age_core::format::{FileKey, Stanza};
 use age_core::secrecy::ExposeSecret;
+use data_encoding::HEXLOWER;
 use keyfade_core::encoding::Kind;
 use keyfade_identity::Address;
 use keyfade_puncture::pfse::Label;
+use sha2::{Digest, Sha512};
 use zeroize::Zeroizing;
 
 use crate::key_state::KeyState;
 use crate::stanza::{self, Opened};
-use crate::{Error, name_stanza, recipient};
+use crate::{Error, Recipient, name_stanza, recipient};
 
 /// The limits of age itself.
 const MAX_HEADER_LEN: usize = 2 << 20;
@@ -25,6 +28,9 @@ const MAX_STANZAS: usize = 1024;
 const BODY_COLUMNS: usize = 64;
 /// An age chunk.
 const BUFFER_LEN: usize = 64 << 10;
+
+/// Names all of a file after its header, with any armor removed.
+pub(crate) type PayloadHash = [u8; 32];
 
 type Source<R> = Chain<Cursor<Vec<u8>>, R>;
 
@@ -96,7 +102,30 @@ impl<R: Read> Encrypted<R> {
     /// The types of its other recipients, such as `X25519`. Those never forget.
     pub fn other_recipients(&self) -> Vec<&str> {
         let others = self.stanzas.iter().filter(|stanza| !stanza::is_keyfade(stanza));
-        others.map(|stanza| &*stanza.tag).filter(|kind| !kind.ends_with("-grease")).collect()
+        others.filter(|stanza| !stanza::is_grease(stanza)).map(|stanza| &*stanza.tag).collect()
+    }
+
+    /// Whether it was made with a passphrase, and so for no key.
+    pub fn needs_passphrase(&self) -> bool {
+        self.other_recipients() == ["scrypt"]
+    }
+
+    /// Names who else may open it once these keys have forgotten it, in a clause for a message.
+    pub fn other_readers<'a>(
+        &self,
+        forgotten_by: impl IntoIterator<Item = &'a Recipient>,
+    ) -> Option<String> {
+        let known = Vec::from_iter(forgotten_by.into_iter().map(Recipient::key_id));
+        let keys = self.labels().into_iter().map(|label| label.key_id());
+        let keys = keys.filter(|id| !known.contains(id));
+        let keys = keys.map(|id| format!("the keyfade key {}", HEXLOWER.encode(&id)));
+        let names = self.addresses().into_iter();
+        let names = names.map(|to| format!("the name {:?} and its authority", to.identity()));
+        let plain = self.other_recipients().into_iter();
+        let plain =
+            plain.map(|kind| format!("a plain age recipient ({kind}), which never forgets"));
+        let readers = Vec::from_iter(BTreeSet::from_iter(keys.chain(names).chain(plain)));
+        (!readers.is_empty()).then(|| format!("it may still open for {}", readers.join("; ")))
     }
 
     pub(crate) fn stanzas(&self) -> &[Stanza] {
@@ -126,19 +155,61 @@ impl<R: Read> Encrypted<R> {
 
     /// Streams the plaintext. Each chunk is authenticated before it is written.
     pub(crate) fn decrypt(mut self, file_key: &FileKey, output: impl Write) -> Result<(), Error> {
-        copy(self.plaintext(file_key)?, output, reading)
+        decrypt(&self.header, self.body.reader(), file_key, output)
     }
 
-    /// Authenticates the first chunk, which nobody can put under a header without its file key.
-    pub(crate) fn check_first_chunk(mut self, file_key: &FileKey) -> Result<(), Error> {
-        self.plaintext(file_key)?.read(&mut [0]).map(drop).map_err(reading)
+    /// Like [`Self::decrypt`], for a file that is to be forgotten. It gives the stanzas back.
+    pub(crate) fn decrypt_and_hash(
+        mut self,
+        file_key: &FileKey,
+        output: impl Write,
+    ) -> Result<(Vec<Stanza>, PayloadHash), Error> {
+        let mut payload = Hashing::new(self.body.reader());
+        decrypt(&self.header, &mut payload, file_key, output)?;
+        Ok((self.stanzas, payload.finish()))
     }
 
-    fn plaintext(&mut self, file_key: &FileKey) -> Result<impl Read, Error> {
-        let parser = Decryptor::new_buffered(WholeHeader::new(&self.header, self.body.reader()));
-        parser
-            .and_then(|parser| parser.decrypt([&Known(file_key) as _].into_iter()))
-            .map_err(decrypting)
+    /// Refines `refusal` by whether this payload is among those that were `read` under its header.
+    pub(crate) fn compare_with(mut self, read: &[PayloadHash], refusal: Error) -> Error {
+        if read.is_empty() {
+            return refusal;
+        }
+        let mut payload = Hashing::new(self.body.reader());
+        match copy(&mut payload, io::sink(), reading) {
+            Ok(()) => refusal.for_payload(payload.finish(), read),
+            Err(error) => error,
+        }
+    }
+}
+
+fn decrypt(
+    header: &[u8],
+    payload: impl Read,
+    file_key: &FileKey,
+    output: impl Write,
+) -> Result<(), Error> {
+    let plaintext = Decryptor::new_buffered(WholeHeader::new(header, payload))
+        .and_then(|parser| parser.decrypt([&Known(file_key) as _].into_iter()));
+    copy(plaintext.map_err(decrypting)?, output, reading)
+}
+
+/// Hashes the payload as it is read.
+struct Hashing<R>(R, Sha512);
+
+impl<R> Hashing<R> {
+    fn new(payload: R) -> Self {
+        Self(payload, Sha512::new_with_prefix(b"keyfade/1/payload"))
+    }
+
+    fn finish(self) -> PayloadHash {
+        let digest = self.1.finalize();
+        std::array::from_fn(|i| digest[i])
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&len| self.1.update(&buffer[..len]))
     }
 }
 
@@ -163,12 +234,6 @@ impl FileLabel {
     /// How many tags it has.
     pub fn tag_count(&self) -> usize {
         self.label.tags().len()
-    }
-
-    /// Names the key and the tags together.
-    #[doc(hidden)]
-    pub fn fingerprint(&self) -> [u8; 8] {
-        recipient::fingerprint(self.label.key_id(), self.label.tags().iter())
     }
 }
 

@@ -2,6 +2,8 @@ use std::fmt;
 
 use keyfade_core::Entropy;
 
+use crate::encrypted::PayloadHash;
+
 /// Why a file or key could not be used. The message names the cause and the next step.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -25,6 +27,14 @@ pub enum ErrorKind {
     Expired,
     /// A file, key or signature is damaged, forged, or past a stated limit.
     Damaged,
+    /// The key forgot the file's header after it read another payload under it. A sender or fellow
+    /// recipient made one of the two, unless this copy is damaged.
+    Replaced,
+    /// The output would replace a file that may be the only copy of its contents.
+    OutputExists,
+    /// The key has forgotten what it was told to, but the disk failed before its previous version
+    /// was destroyed. The key's next use finishes that.
+    Unfinished,
 }
 
 impl Error {
@@ -51,6 +61,23 @@ impl Error {
 
     pub(crate) fn writing(cause: std::io::Error) -> Self {
         Self::local(format_args!("cannot write the output: {cause}"))
+    }
+
+    /// Refines the refusal of a forgotten file, given the payloads that were `read` under its header.
+    pub(crate) fn for_payload(self, payload: PayloadHash, read: &[PayloadHash]) -> Self {
+        match read {
+            [] => self,
+            _ if read.contains(&payload) => Self::new(
+                self.kind,
+                "the key has forgotten this file: it is a duplicate of one that was read",
+            ),
+            _ => Self::new(
+                ErrorKind::Replaced,
+                "the file was replaced: the key read other contents under the same header, and \
+                 then forgot it. Unless this copy is damaged, its sender or a fellow recipient \
+                 made one of the two, so distrust what was read and ask for the file again",
+            ),
+        }
     }
 
     pub(crate) fn within(self, place: impl fmt::Display) -> Self {

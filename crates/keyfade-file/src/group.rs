@@ -31,7 +31,6 @@ mod members;
 mod records;
 mod stream;
 
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -62,7 +61,13 @@ impl Group {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let reading = || keyfade_store::Error::io("read", path);
-        let mut file = File::open(path).map_err(reading())?;
+        let mut file = keyfade_store::files::open(path)?;
+        if !file.metadata().map_err(reading())?.is_file() {
+            return Err(Error::usage(format_args!(
+                "{path:?} cannot be a pipe, because a group's public key is read in parts; save it \
+                 as a file"
+            )));
+        }
         let public =
             PublicKey::open(file.try_clone().map_err(reading())?).map_err(|error| match error {
                 keyfade_broadcast::Error::Damaged(DecodeError::WrongKind) => Error::damaged(

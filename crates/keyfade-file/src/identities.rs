@@ -2,6 +2,7 @@
 //! one or hold a key from an authority.
 
 use std::ffi::OsStr;
+use std::iter::once;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -26,10 +27,27 @@ pub(crate) enum Identity {
     Age(Box<dyn age::Identity>, String),
 }
 
+/// Every identity at `path`, unless one cannot be used.
 pub(crate) fn load(path: &Path) -> Result<Vec<Identity>, Error> {
+    load_each(path).collect()
+}
+
+/// Each identity at `path`, or why it cannot be used.
+pub(crate) fn load_each(path: &Path) -> Box<dyn Iterator<Item = Result<Identity, Error>> + '_> {
     if path.is_dir() {
-        return Ok(vec![Identity::Directory(canonical(path)?)]);
+        return Box::new(once(canonical(path).map(Identity::Directory)));
     }
+    // The line may be a secret, so no message shows it.
+    let parse_line = move |(number, line): (usize, Zeroizing<String>)| {
+        parse(&line).map_err(|error| error.within(format_args!("{path:?}: line {number}")))
+    };
+    match lines(path) {
+        Ok(lines) => Box::new(lines.into_iter().map(parse_line)),
+        Err(error) => Box::new(once(Err(error))),
+    }
+}
+
+fn lines(path: &Path) -> Result<Vec<(usize, Zeroizing<String>)>, Error> {
     let place = |error: Error| error.within(format_args!("{path:?}"));
     let file = files::read(path, MAX_FILE_LEN)?;
     if Kind::KeyFile.labels(&file) {
@@ -41,16 +59,8 @@ pub(crate) fn load(path: &Path) -> Result<Vec<Identity>, Error> {
             format_args!("{path:?} is a group's key, and opens only that group's files"),
         ));
     }
-    let parse_line = |(number, line): (usize, Zeroizing<String>)| {
-        // The line may be a secret, so no message shows it.
-        parse(&line).map_err(|error| error.within(format_args!("line {number}")))
-    };
-    let identities =
-        typed_text::lines(&file).and_then(|lines| lines.into_iter().map(parse_line).collect());
-    match identities.map_err(place)? {
-        none if Vec::is_empty(&none) => Err(place(Error::damaged("it holds no identity"))),
-        identities => Ok(identities),
-    }
+    let lines = Some(typed_text::lines(&file).map_err(place)?).filter(|lines| !lines.is_empty());
+    lines.ok_or_else(|| place(Error::damaged("it holds no identity")))
 }
 
 pub(crate) fn parse(line: &str) -> Result<Identity, Error> {

@@ -1,153 +1,62 @@
+//! An open key for files: reading it, locking it, and storing what it forgets.
+
 use std::fmt;
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::OnceLock;
+use std::time::SystemTime;
 
-use keyfade_puncture::TimeTree;
-use keyfade_puncture::pfse::SecretKey;
-use keyfade_store::{KeyDirectory, Protection, files};
+use age_core::format::Stanza;
+use keyfade_store::KeyDirectory;
 
-use crate::error::entropy;
-use crate::journal::Journal;
+use crate::encrypted::PayloadHash;
+use crate::journal::{self, Journal, Payloads};
 use crate::key_state::KeyState;
-use crate::selection::{Expiry, Record};
+use crate::selection::Record;
+use crate::stanza::{self, Opened};
 use crate::{
-    AskPassphrase, Error, Recipient, Selection, identities, recipient, typed_text, wrong_key,
+    AskPassphrase, Error, ErrorKind, Recipient, Selection, Window, public_files, typed_text,
+    wrong_key,
 };
 
-/// Every key has intervals until the year 2200 at least. In seconds.
-pub const HORIZON: u64 = 7_258_118_400;
-const YEAR: u64 = 366 * 86_400;
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(3600);
-
-/// For how long a key can read a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Window {
-    /// This long from the end of the file's interval.
-    Of(Duration),
-    /// Until it is told to forget.
-    Unlimited,
-}
-
-/// The settings of a new [`Key`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct KeyOptions {
-    window: Window,
-    interval: Duration,
-    max_tags: u8,
-    read_once: bool,
-    post_quantum: bool,
-    protection: Protection,
-}
-
-impl KeyOptions {
-    /// There is no default window, since expiry destroys data.
-    pub fn new(window: Window) -> Self {
-        let interval = match window {
-            Window::Of(length) => length.min(DEFAULT_INTERVAL),
-            Window::Unlimited => DEFAULT_INTERVAL,
-        };
-        Self {
-            window,
-            interval,
-            max_tags: 3,
-            read_once: false,
-            post_quantum: false,
-            protection: Protection::default(),
-        }
-    }
-
-    /// The unit in which the key tells time: whole seconds, up to two years. The default is an hour,
-    /// or the window if that is shorter.
-    pub fn interval(mut self, length: Duration) -> Self {
-        self.interval = length;
-        self
-    }
-
-    /// How many tags a file may have, up to 15. The default is 3.
-    pub fn max_tags(mut self, count: u8) -> Self {
-        self.max_tags = count;
-        self
-    }
-
-    /// Makes the key forget each file that it decrypts.
-    pub fn read_once(mut self, enabled: bool) -> Self {
-        self.read_once = enabled;
-        self
-    }
-
-    /// Adds ML-KEM-768. Secrecy then holds against a quantum computer; forgetting does not.
-    pub fn post_quantum(mut self, enabled: bool) -> Self {
-        self.post_quantum = enabled;
-        self
-    }
-
-    /// Keeps the anchor, the 32 bytes that every update overwrites, in this new file.
-    pub fn anchor_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.protection = self.protection.anchor_file(path);
-        self
-    }
-
-    /// Makes every use of the key need this passphrase.
-    pub fn passphrase(mut self, passphrase: impl Into<String>) -> Self {
-        self.protection = self.protection.passphrase(typed_text::passphrase(passphrase.into()));
-        self
-    }
-
-    /// Makes the key in `directory`. An existing key is never overwritten.
-    pub fn create(self, directory: impl AsRef<Path>, now: SystemTime) -> Result<Key, Error> {
-        let seconds = |length: Duration, most, what| match length.as_secs() {
-            whole if (1..=most).contains(&whole) && length.subsec_nanos() == 0 => Ok(whole),
-            _ => Err(Error::usage(format_args!(
-                "the {what} must be whole seconds, from 1 second to {} years",
-                most / YEAR
-            ))),
-        };
-        let window = match self.window {
-            Window::Of(length) => Some(seconds(length, 200 * YEAR, "window")?),
-            Window::Unlimited => None,
-        };
-        let interval = seconds(self.interval, 2 * YEAR, "interval")?;
-        KeyDirectory::check_unused(directory.as_ref())?;
-        let secret = SecretKey::generate(
-            TimeTree::with_epochs(HORIZON / interval)?,
-            self.max_tags,
-            entropy()?,
-        )?;
-        let seed = entropy()?.draw::<64>();
-        let mut state =
-            KeyState::new(secret, interval as u32, if self.post_quantum { &*seed } else { &[] });
-        (state.window, state.read_once) = (window, self.read_once);
-        Expiry::new(&state, now).selection.apply(&mut state)?;
-
-        let stored = KeyDirectory::create_with(&directory, &state.to_bytes(), &self.protection)?;
-        let key = Key { path: directory.as_ref().to_owned(), directory: stored, state };
-        key.write_public_files()?;
-        Ok(key)
-    }
-}
-
-/// An open key directory. It holds the directory's lock, so other users wait until it is dropped.
+/// An open key directory. It holds the directory's lock, so other users wait until it is dropped or
+/// [unlocked](Self::unlock).
 pub struct Key {
     path: PathBuf,
     directory: KeyDirectory,
     pub(crate) state: KeyState,
+    /// The time by which expired files are refused. Until one is given, it is the system's.
+    pub(crate) now: Option<SystemTime>,
+    /// Read from the journal when a forgotten file first turns up.
+    payloads: OnceLock<Payloads>,
 }
 
 impl Key {
     /// Opens a key and forgets nothing. Call [`Self::expire`] before using it to decrypt.
     pub fn open(directory: impl AsRef<Path>, ask: AskPassphrase<'_>) -> Result<Self, Error> {
-        let path = directory.as_ref().to_owned();
-        wrong_key::refuse_all_but_file_keys(&path)?;
-        let passphrase = || ask(&format!("Passphrase for {path:?}")).map(typed_text::passphrase);
-        let directory = KeyDirectory::open_with(&path, passphrase)?;
-        let key = Self { state: decode(&directory, &path)?, directory, path };
-        if let Err(error) = key.write_public_files() {
+        let path = directory.as_ref();
+        wrong_key::refuse_all_but_file_keys(path)?;
+        let key = Self::decode(path, KeyDirectory::open_with(path, || passphrase(path, ask))?)?;
+        if key.check_writable().is_ok()
+            && let Err(error) = public_files::write(path, &key.state)
+        {
             tracing::warn!("{error}");
         }
         Ok(key)
+    }
+
+    /// Reads a key without locking or repairing its directory, so it never waits for another user.
+    pub fn peek(directory: impl AsRef<Path>, ask: AskPassphrase<'_>) -> Result<Self, Error> {
+        let path = directory.as_ref();
+        wrong_key::refuse_all_but_file_keys(path)?;
+        Self::decode(path, KeyDirectory::peek(path, || passphrase(path, ask))?)
+    }
+
+    /// Lets others use the key, before a wait for a person or a pipe. This value then answers from
+    /// the key as it was, and each update locks the key and reads it again.
+    pub fn unlock(&mut self) {
+        self.directory.unlock();
     }
 
     /// The public key.
@@ -157,9 +66,7 @@ impl Key {
 
     /// For how long files stay readable.
     pub fn window(&self) -> Window {
-        self.state
-            .window
-            .map_or(Window::Unlimited, |seconds| Window::Of(Duration::from_secs(seconds)))
+        self.state.window().map_or(Window::Unlimited, Window::Of)
     }
 
     /// Whether it forgets each file that it decrypts.
@@ -183,79 +90,125 @@ impl Key {
         self.state.secret.punctures()
     }
 
-    /// When a file made at `time` expires, if the key is used then.
-    pub fn expiry_of(&self, time: SystemTime) -> Option<SystemTime> {
-        let end = self.recipient().start_of(self.recipient().interval_at(time) + 1);
-        end.checked_add(Duration::from_secs(self.state.window?))
-    }
-
-    /// Erases what is older than the window, as every use of a key should.
+    /// Checks that the key would open a file that is encrypted to `recipient` at `now`.
     ///
-    /// If that is overdue by more than a quarter of the window, the clock may be wrong: nothing is
-    /// erased, and a warning is logged. So is a failure to store the key, which leaves it usable.
-    pub fn expire(&mut self, now: SystemTime) {
-        let expiry = self.select_expired(now);
-        if expiry.is_suspect() {
-            tracing::warn!(
-                "{:?} has gone unused for long or the clock is wrong, so nothing has expired; if \
-                 the clock is right, run `keyfade forget --expired --yes` with this key",
-                self.path
-            );
-        } else if let Err(error) = self.forget(expiry.selection()) {
-            tracing::warn!("expired files are still readable: {error}");
-        }
+    /// # Errors
+    ///
+    /// [`ErrorKind::Forgotten`] if it has forgotten one of the recipient's tags, or that time.
+    pub fn check_would_open(&self, recipient: &Recipient, now: SystemTime) -> Result<(), Error> {
+        let trial =
+            stanza::wrap(recipient, now, &age_core::format::FileKey::init_with_mut(|_| ()))?;
+        let Err(error) = stanza::unwrap_all(&self.state, &[trial]) else { return Ok(()) };
+        let has_time = self.readable().iter().any(|span| span.contains(&now));
+        let cause = match error.kind() {
+            ErrorKind::Forgotten if has_time => "has forgotten a tag of this file; choose another",
+            ErrorKind::Forgotten => "has forgotten the present span of time; use another key",
+            ErrorKind::Expired => "has let the present time expire; check the clock",
+            _ => return Err(error),
+        };
+        let message = format!("the file would never open: the key {:?} {cause}", self.path);
+        Err(Error::new(ErrorKind::Forgotten, message))
     }
 
     /// Forgets for good, in one durable update, and records that in the journal.
     ///
-    /// After an error nothing is forgotten, unless the disk failed in the update's last step.
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unfinished`] if the disk failed in the update's last step. The selection is
+    ///   then forgotten. After any other error nothing is.
+    /// - [`ErrorKind::Local`] if the directory is read-only or the disk fails.
+    /// - [`ErrorKind::Usage`] if the selection was made with another key.
     pub fn forget(&mut self, selection: &Selection) -> Result<(), Error> {
         if selection.is_empty() {
             return Ok(());
         }
-        let forgotten =
-            selection.apply(&mut self.state).and_then(|()| self.store(selection.records()));
-        if forgotten.is_err() {
-            self.state = decode(&self.directory, &self.path)?;
-        }
-        forgotten
+        self.while_locked(|key| {
+            key.check_writable()?;
+            key.payloads.take();
+            let forgotten =
+                selection.apply(&mut key.state).and_then(|()| key.store(selection.records()));
+            if forgotten.is_err() {
+                key.state = decode_state(&key.directory, &key.path)?;
+            }
+            forgotten
+        })
+    }
+
+    pub(crate) fn new(path: &Path, directory: KeyDirectory, state: KeyState) -> Self {
+        Self { path: path.to_owned(), directory, state, now: None, payloads: OnceLock::new() }
+    }
+
+    /// `None` if the key needs a passphrase.
+    pub(crate) fn open_unless_locked(directory: &Path) -> Result<Option<Self>, Error> {
+        let mut was_asked = false;
+        let opened = Self::open(directory, &mut |_| {
+            was_asked = true;
+            Err(io::ErrorKind::WouldBlock.into())
+        });
+        if was_asked { Ok(None) } else { opened.map(Some) }
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
+    pub(crate) fn check_writable(&self) -> Result<(), Error> {
+        Ok(self.directory.check_writable()?)
+    }
+
+    /// The stanzas that it opens and that have not expired.
+    pub(crate) fn open_stanzas(&self, stanzas: &[Stanza]) -> Result<Vec<Opened>, Error> {
+        self.refuse_expired(stanza::unwrap_all(&self.state, stanzas)?)
+    }
+
+    /// The payloads that were under these stanzas when the key forgot them.
+    pub(crate) fn payloads_read(&self, stanzas: &[Stanza]) -> Vec<PayloadHash> {
+        let payloads = self.payloads.get_or_init(|| journal::payloads(&self.path));
+        let ids = stanza::message_ids(self.recipient(), stanzas);
+        ids.filter_map(|id| payloads.get(&id)).flatten().copied().collect()
+    }
+
+    /// Takes the lock if it was given up, and says whether the key has changed meanwhile.
+    pub(crate) fn relock(&mut self) -> Result<bool, Error> {
+        let has_changed = self.directory.relock()?;
+        if has_changed {
+            self.state = decode_state(&self.directory, &self.path)?;
+            self.payloads.take();
+        }
+        Ok(has_changed)
+    }
+
+    pub(crate) fn while_locked<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let was_locked = self.directory.is_locked();
+        let result = self.relock().and_then(|_| work(self));
+        if !was_locked {
+            self.unlock();
+        }
+        result
+    }
+
+    fn decode(path: &Path, directory: KeyDirectory) -> Result<Self, Error> {
+        let state = decode_state(&directory, path)?;
+        public_files::warn_if_replaced(path, &state.recipient);
+        Ok(Self::new(path, directory, state))
+    }
+
     /// The journal comes first, so that a crash cannot leave it short of the key.
     fn store(&mut self, records: &[Record]) -> Result<(), Error> {
         let journal = Journal::append(&self.path, self.recipient(), records)?;
-        let bytes = self.state.to_bytes();
-        let replaced = self.directory.replace(&bytes);
-        if replaced.is_err() && self.directory.key() != &bytes[..] {
-            journal.undo();
-        }
-        Ok(replaced?)
-    }
-
-    /// They follow from the key and its place, so a move or an interrupted `keygen` heals here.
-    fn write_public_files(&self) -> Result<(), Error> {
-        let mut wanted = vec![(recipient::FILE_NAME, format!("{}\n", self.recipient()))];
-        if !self.is_read_once() {
-            wanted
-                .push((identities::FILE_NAME, identities::file_for(&self.path, self.recipient())?));
-        }
-        for (name, text) in wanted {
-            let path = self.path.join(name);
-            let old = files::read(&path, typed_text::MAX_FILE_LEN).unwrap_or_default();
-            // Someone may have added a key of their own.
-            let is_ours =
-                |line: &str| Recipient::is_meant_by(line) || identities::is_meant_by(line);
-            let only_ours = typed_text::lines(&old)
-                .is_ok_and(|lines| lines.len() <= 1 && lines.iter().all(|(_, line)| is_ours(line)));
-            if only_ours && *old != text.as_bytes() {
-                files::replace(&path, text.as_bytes())?;
+        self.directory.replace(&self.state.to_bytes()).map_err(|error| match error {
+            keyfade_store::Error::OldKeyRemains(_) => Error::new(
+                ErrorKind::Unfinished,
+                format_args!("{:?} has forgotten it, but {error}", self.path),
+            ),
+            error => {
+                journal.undo();
+                error.into()
             }
-        }
-        Ok(())
+        })
     }
 }
 
@@ -265,7 +218,11 @@ impl fmt::Debug for Key {
     }
 }
 
-fn decode(directory: &KeyDirectory, path: &Path) -> Result<KeyState, Error> {
+fn passphrase(directory: &Path, ask: AskPassphrase<'_>) -> io::Result<String> {
+    ask(&format!("Passphrase for {directory:?}")).map(typed_text::passphrase)
+}
+
+fn decode_state(directory: &KeyDirectory, path: &Path) -> Result<KeyState, Error> {
     KeyState::from_bytes(directory.key()).map_err(|error| match error {
         keyfade_core::DecodeError::WrongKind => {
             Error::usage(format_args!("{path:?} holds a key, but not one for files"))

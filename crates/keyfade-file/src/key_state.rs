@@ -1,6 +1,7 @@
 //! What a file key keeps in its key directory.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use keyfade_core::encoding::{Kind, Reader, put_sized};
 use keyfade_core::{DecodeError, with_wiped_stack};
@@ -42,6 +43,10 @@ impl KeyState {
             with_wiped_stack(|| state.lattice_pair().map(|pair| pair.pk().to_vec()))
                 .unwrap_or_default();
         state
+    }
+
+    pub(crate) fn window(&self) -> Option<Duration> {
+        self.window.map(Duration::from_secs)
     }
 
     /// The pair lives on the stack, so call this under `with_wiped_stack`.

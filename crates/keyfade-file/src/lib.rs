@@ -32,16 +32,20 @@
 //! Time always comes in as an argument. Warnings go to the `tracing` crate.
 
 mod bech32;
+mod clock_record;
 mod decrypt;
 mod encrypt;
 mod encrypted;
 mod error;
+mod expiry;
 pub mod group;
 mod identities;
 mod journal;
 mod key;
 mod key_file_name;
+mod key_options;
 mod key_state;
+mod keys;
 pub mod list;
 mod member_keys;
 mod name_stanza;
@@ -49,6 +53,7 @@ pub mod openpgp;
 mod output;
 #[doc(hidden)]
 pub mod plugin;
+mod public_files;
 mod recipient;
 mod selection;
 mod stanza;
@@ -56,20 +61,23 @@ mod stanza;
 pub mod typed_text;
 mod wrong_key;
 
-pub use decrypt::{Afterwards, Keys};
+pub use decrypt::Afterwards;
 pub use encrypt::Recipients;
 pub use encrypted::{Encrypted, FileLabel};
 pub use error::{Error, ErrorKind};
-#[doc(hidden)]
-pub use key::HORIZON;
-pub use key::{Key, KeyOptions, Window};
+pub use expiry::Expiry;
+pub use key::Key;
 #[doc(hidden)]
 pub use key_file_name::key_file_name;
+#[doc(hidden)]
+pub use key_options::HORIZON;
+pub use key_options::{KeyOptions, Window};
+pub use keys::Keys;
 pub use member_keys::MemberKeys;
 pub use name_stanza::name_recipient_text;
 pub use output::Output;
 pub use recipient::Recipient;
-pub use selection::{Expiry, Selection};
+pub use selection::{Coverage, Selection, Summary};
 
 /// Asks the user for a passphrase, given a prompt.
 pub type AskPassphrase<'a> = &'a mut dyn FnMut(&str) -> std::io::Result<String>;

@@ -1,22 +1,33 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use keyfade_core::encoding::Kind;
 use keyfade_store::files;
 use rustix::fs::{AtFlags, CWD, OFlags};
+use subtle::ConstantTimeEq;
 use tempfile::TempPath;
 use zeroize::Zeroizing;
 
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// Where a result goes. A file appears whole at [`Self::finish`], or not at all.
 #[derive(Debug)]
 pub struct Output {
     file: File,
     staged: Option<Staged>,
+    existing: Existing,
+}
+
+/// What happens to a file that is in the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Existing {
+    Replaced,
+    /// Unless nothing would be lost, because it is empty or has the same contents.
+    Kept,
+    ReplacedByForce,
 }
 
 #[derive(Debug)]
@@ -31,7 +42,7 @@ impl Output {
     /// Standard output.
     pub fn stdout() -> Result<Self, Error> {
         let file = io::stdout().as_fd().try_clone_to_owned().map_err(Error::writing)?.into();
-        Ok(Self { file, staged: None })
+        Ok(Self::new(file, None))
     }
 
     /// A file that only its owner can read, for plaintext.
@@ -47,7 +58,30 @@ impl Output {
     /// Like [`Self::shared`], for a new version of a public key.
     #[doc(hidden)]
     pub fn replacing(path: &Path) -> Result<Self, Error> {
-        Self::create(path, 0o666, |_| false)
+        let output = Self::create(path, 0o666, |_| false)?;
+        files::keep_owner(&output.file, path).map_err(keyfade_store::Error::io("write", path))?;
+        Ok(output)
+    }
+
+    /// Lets even the plaintext of a file that is then forgotten replace an existing file. Keys are
+    /// still never replaced.
+    #[must_use]
+    pub fn force(self) -> Self {
+        Self { existing: Existing::ReplacedByForce, ..self }
+    }
+
+    /// Fails if this would replace or extend the file that `input` reads, under any name.
+    pub fn apart_from(self, input: &File) -> Result<Self, Error> {
+        let written = match &self.staged {
+            Some(staged) => staged.target.metadata(),
+            None => self.file.metadata(),
+        };
+        match (written, input.metadata()) {
+            (Ok(written), Ok(read)) if read.is_file() && files::is_same(&written, &read) => {
+                Err(Error::usage("the output would replace the input; name another file"))
+            }
+            _ => Ok(self),
+        }
     }
 
     /// Whether a person is watching it.
@@ -59,28 +93,54 @@ impl Output {
     /// Puts the file in place. With `durable`, it survives a power cut once this returns.
     pub fn finish(self, durable: bool) -> Result<(), Error> {
         // A power cut must not leave an empty file in place of an old one either.
-        let sync = durable || self.staged.as_ref().is_some_and(|staged| staged.target.exists());
-        if sync && self.file.metadata().map_err(Error::writing)?.is_file() {
-            self.file.sync_all().map_err(Error::writing)?;
+        if durable || self.staged.as_ref().is_some_and(|staged| staged.target.exists()) {
+            self.sync()?;
         }
         let Some(Staged { target, temporary_name }) = self.staged else { return Ok(()) };
         let directory = files::parent(&target);
-        let link = |name: &Path| {
+        let may_replace =
+            self.existing != Existing::Kept || loses_nothing(&self.file, &target).unwrap_or(false);
+        let link = |name: &Path| -> io::Result<()> {
             let nameless = format!("/proc/self/fd/{}", self.file.as_raw_fd());
             Ok(rustix::fs::linkat(CWD, nameless, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
         };
         let place = || match temporary_name {
-            Some(name) => Ok(name.persist(&target)?),
-            None if link(&target).is_ok() => Ok(()),
-            None => {
-                io::Result::Ok(tempfile::Builder::new().make_in(directory, link)?.persist(&target)?)
-            }
+            Some(name) if may_replace => Ok(name.persist(&target)?),
+            Some(name) => Ok(name.persist_noclobber(&target)?),
+            None => link(&target).or_else(|cause| match may_replace {
+                true => Ok(tempfile::Builder::new().make_in(directory, link)?.persist(&target)?),
+                false => Err(cause),
+            }),
         };
-        place().map_err(keyfade_store::Error::io("write", &target))?;
+        place().map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => Error::new(
+                ErrorKind::OutputExists,
+                format_args!("{target:?} exists, and may be the only copy of what it holds"),
+            ),
+            _ => keyfade_store::Error::io("write", &target)(cause).into(),
+        })?;
         if durable {
-            files::sync(directory)?;
+            files::sync(directory).map_err(|error| {
+                Error::from(error)
+                    .within(format_args!("{target:?} is written, but may not survive a power cut"))
+            })?;
         }
         Ok(())
+    }
+
+    /// Makes the contents durable, without putting the file in place.
+    pub(crate) fn sync(&self) -> Result<(), Error> {
+        match self.file.metadata().map_err(Error::writing)?.is_file() {
+            true => self.file.sync_all().map_err(Error::writing),
+            false => Ok(()),
+        }
+    }
+
+    /// Replaces no other contents, unless it was [forced](Self::force).
+    pub(crate) fn keep_existing(&mut self) {
+        if self.existing == Existing::Replaced {
+            self.existing = Existing::Kept;
+        }
     }
 
     pub(crate) fn is_file(&self) -> bool {
@@ -94,15 +154,16 @@ impl Output {
             .is_some_and(|staged| directory.is_ok_and(|path| files::parent(&staged.target) == path))
     }
 
+    fn new(file: File, staged: Option<Staged>) -> Self {
+        Self { file, staged, existing: Existing::Replaced }
+    }
+
     fn create(path: &Path, mode: u32, is_precious: fn(&Path) -> bool) -> Result<Self, Error> {
         let create = || {
             // Devices and pipes cannot be replaced, and `/dev/stdout` must not be.
             let is_special = path.starts_with("/dev/fd") || path == Path::new("/dev/stdout");
             if is_special || fs::metadata(path).is_ok_and(|status| !status.is_file()) {
-                return Ok(Self {
-                    file: OpenOptions::new().append(true).open(path)?,
-                    staged: None,
-                });
+                return Ok(Self::new(OpenOptions::new().append(true).open(path)?, None));
             }
             let name =
                 path.file_name().filter(|_| !path.as_os_str().as_encoded_bytes().ends_with(b"/"));
@@ -118,22 +179,50 @@ impl Output {
 
             let directory = files::parent(&target);
             let flags = OFlags::TMPFILE.bits() as i32;
-            let (file, temporary_name) =
-                match OpenOptions::new().write(true).mode(mode).custom_flags(flags).open(directory)
-                {
-                    Ok(file) => (file, None),
-                    Err(_) => {
-                        let named = tempfile::Builder::new()
-                            .permissions(Permissions::from_mode(mode))
-                            .tempfile_in(directory)?;
-                        let (file, name) = named.into_parts();
-                        (file, Some(name))
-                    }
-                };
-            Ok(Self { file, staged: Some(Staged { target, temporary_name }) })
+            let (file, temporary_name) = match OpenOptions::new()
+                .read(true)
+                .write(true)
+                .mode(mode)
+                .custom_flags(flags)
+                .open(directory)
+            {
+                Ok(file) => (file, None),
+                Err(_) => {
+                    let named = tempfile::Builder::new()
+                        .permissions(Permissions::from_mode(mode))
+                        .tempfile_in(directory)?;
+                    let (file, name) = named.into_parts();
+                    (file, Some(name))
+                }
+            };
+            if target.exists() {
+                // Where that is not allowed, the new file is this user's, as with any other program.
+                let _ = files::keep_owner(&file, &target);
+            }
+            Ok(Self::new(file, Some(Staged { target, temporary_name })))
         };
         Ok(create().map_err(keyfade_store::Error::io("write", path))?)
     }
+}
+
+/// Whether the file at `target` is empty, or has the same contents as `new`.
+fn loses_nothing(new: &File, target: &Path) -> io::Result<bool> {
+    const CHUNK_LEN: u64 = 64 << 10;
+    let old = File::open(target)?;
+    let len = old.metadata()?.len();
+    if len != new.metadata()?.len() {
+        return Ok(len == 0);
+    }
+    for offset in (0..len).step_by(CHUNK_LEN as usize) {
+        let chunk = |file: &File| {
+            let mut chunk = Zeroizing::new(vec![0; CHUNK_LEN.min(len - offset) as usize]);
+            file.read_exact_at(&mut chunk, offset).map(|()| chunk)
+        };
+        if !bool::from(chunk(&old)?.ct_eq(&chunk(new)?)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Whether a file is a key of any kind, an anchor, a credential, a journal or a register.
@@ -145,6 +234,7 @@ fn holds_a_key(path: &Path) -> bool {
         "AGE-PLUGIN-",
         "keyfade-credential-",
         "keyfade-forgot-",
+        "# keyfade journal",
         "keyfade-server-",
         "keyfade-authority-",
     ];

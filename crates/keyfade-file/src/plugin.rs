@@ -4,7 +4,9 @@
 //! written its output, so a damaged copy would destroy the good one.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use age_core::format::{FileKey, Stanza};
@@ -14,7 +16,9 @@ use zeroize::Zeroizing;
 
 use crate::decrypt::refuse_read_once;
 use crate::identities::{self, Identity};
-use crate::{AskPassphrase, Error, ErrorKind, Key, MemberKeys, Recipient, name_stanza, stanza};
+use crate::{
+    AskPassphrase, Error, ErrorKind, Key, MemberKeys, Recipient, name_stanza, public_files, stanza,
+};
 
 /// Twice the largest header that age accepts, and its largest identities file.
 const MAX_INPUT_LEN: u64 = 20 << 20;
@@ -30,7 +34,7 @@ pub fn run(
 ) -> io::Result<()> {
     let mut client = Client { input: input.take(MAX_INPUT_LEN), output };
     match state_machine {
-        "recipient-v1" => wrap(&mut client, now)?,
+        "recipient-v1" => wrap(&mut client, now, passphrase)?,
         "identity-v1" => unwrap(&mut client, now, passphrase)?,
         _ => {
             return Err(io::Error::other(
@@ -41,14 +45,21 @@ pub fn run(
     client.send("done", &[])
 }
 
-fn wrap(client: &mut Client<impl BufRead, impl Write>, now: SystemTime) -> io::Result<()> {
+fn wrap(
+    client: &mut Client<impl BufRead, impl Write>,
+    now: SystemTime,
+    mut passphrase: Option<AskPassphrase<'_>>,
+) -> io::Result<()> {
     let commands = client.receive_all()?;
     let (mut recipients, mut names) = (Vec::new(), Vec::new());
     for (command, kind) in [("add-recipient", "recipient"), ("add-identity", "identity")] {
         for (index, text) in arguments(&commands, command).enumerate() {
             let add = |recipient: Recipient| recipient.merge_into(&mut recipients);
             let added = match name_stanza::parse_recipient(text) {
-                _ if kind == "identity" => recipient_of(text).map(add),
+                _ if kind == "identity" => {
+                    let mut ask = |prompt: &str| client.passphrase(&mut passphrase, prompt);
+                    recipient_of(text, now, &mut ask).map(add)
+                }
                 Some(name) => name.map(|name| names.push(name)),
                 None => text.parse().map(add),
             };
@@ -103,7 +114,13 @@ fn unwrap(
     }
     files.retain(|_, stanzas| stanzas.iter().any(stanza::is_keyfade));
 
-    // Failures go out as messages: an error would stop age from trying its other identities.
+    // An error stops age from trying its other identities, so a failure is only a message. But sops
+    // shows no messages. It gives each recipient a file of its own, which no other identity opens.
+    let is_sole =
+        |stanzas: &Vec<Stanza>| stanzas.iter().filter(|it| !stanza::is_grease(it)).count() == 1;
+    let fails =
+        if files.len() == 1 && files.values().all(is_sole) { "error internal" } else { "msg" };
+    let mut failure = None;
     let mut member = MemberKeys::default();
     for identity in arguments(&commands, "add-identity") {
         if files.is_empty() {
@@ -121,47 +138,66 @@ fn unwrap(
         if files.values().flatten().all(|stanza| stanza::label(stanza).is_none()) {
             continue;
         }
-        let mut ask = |prompt: &str| match &mut passphrase {
-            Some(ask) => ask(prompt),
-            None => client.ask_secret(prompt),
-        };
-        let opened = path.and_then(|path| Key::open(path, &mut ask));
-        match opened.and_then(|key| refuse_read_once(&key).map(|()| key)) {
-            Ok(mut key) => {
-                key.expire(now);
-                answer(client, &mut files, |stanzas| {
-                    Ok(stanza::unwrap_all(&key.state, stanzas)?
-                        .into_iter()
-                        .next()
-                        .map(|one| one.file_key))
-                })?;
+        let mut is_its_key = false;
+        let open = |path: PathBuf| {
+            is_its_key = files.values().any(|stanzas| public_files::may_open(&path, stanzas));
+            match Key::open_unless_locked(&path)? {
+                None if is_its_key => {
+                    let mut ask = |prompt: &str| client.passphrase(&mut passphrase, prompt);
+                    Key::open(path, &mut ask).map(Some)
+                }
+                key => Ok(key),
             }
+        };
+        match path.and_then(open) {
+            Ok(Some(mut key)) => {
+                key.expire(now);
+                key.unlock();
+                let refusal = answer(client, &mut files, |stanzas| {
+                    let opened = key.open_stanzas(stanzas)?;
+                    refuse_read_once(&key)?;
+                    let notice = key.expiry_notice(&opened);
+                    Ok(opened.into_iter().next().map(|one| (one.file_key, notice)))
+                })?;
+                failure = refusal.or(failure);
+            }
+            Ok(None) => {}
+            Err(error) if is_its_key => failure = Some(error),
             Err(error) => client.tell("msg", error)?,
         }
     }
-    answer(client, &mut files, |stanzas| {
-        Ok(name_stanza::unwrap_all(&member, stanzas)?.into_iter().next())
-    })
+    let refusal = answer(client, &mut files, |stanzas| {
+        let opened = name_stanza::unwrap_all(&member, stanzas)?;
+        Ok(opened.into_iter().next().map(|file_key| (file_key, None)))
+    })?;
+    let failure = refusal.or(failure).filter(|_| !files.is_empty());
+    failure.map_or(Ok(()), |error| client.tell(fails, error))
 }
 
-/// Gives age the key of each file that `open` opens, and leaves the rest in `files`.
+/// Gives age the key of each file that `open` opens, after any notice about it, and leaves the rest
+/// in `files`. Returns why a file that is for the key did not open.
 fn answer(
     client: &mut Client<impl BufRead, impl Write>,
     files: &mut BTreeMap<&str, Vec<Stanza>>,
-    open: impl Fn(&[Stanza]) -> Result<Option<FileKey>, Error>,
-) -> io::Result<()> {
+    open: impl Fn(&[Stanza]) -> Result<Option<(FileKey, Option<String>)>, Error>,
+) -> io::Result<Option<Error>> {
+    let mut refusal = None;
     for (file, stanzas) in std::mem::take(files) {
         match open(&stanzas) {
-            Ok(Some(file_key)) => {
+            Ok(Some((file_key, notice))) => {
+                if let Some(notice) = notice {
+                    tracing::warn!("{notice}");
+                    client.tell("msg", notice)?;
+                }
                 client.call(&format!("file-key {file}"), file_key.expose_secret())?;
                 continue;
             }
-            Err(error) if error.kind() != ErrorKind::NotForKey => client.tell("msg", error)?,
+            Err(error) if error.kind() != ErrorKind::NotForKey => refusal = Some(error),
             _ => {}
         }
         files.insert(file, stanzas);
     }
-    Ok(())
+    Ok(refusal)
 }
 
 fn arguments<'a>(commands: &'a [Stanza], name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -171,9 +207,16 @@ fn arguments<'a>(commands: &'a [Stanza], name: &'a str) -> impl Iterator<Item = 
         .map(|command| command.args.first().map_or("", |text| text))
 }
 
-fn recipient_of(identity: &str) -> Result<Recipient, Error> {
+fn recipient_of(
+    identity: &str,
+    now: SystemTime,
+    ask: AskPassphrase<'_>,
+) -> Result<Recipient, Error> {
     match identities::parse(identity)? {
-        Identity::Directory(path) => Recipient::of_directory(path),
+        Identity::Directory(path) => {
+            let key = Key::peek(path, ask)?;
+            key.check_would_open(key.recipient(), now).map(|()| key.recipient().clone())
+        }
         Identity::Member(_) => Err(name_stanza::key_is_no_recipient()),
         Identity::Age(..) => Err(not_ours()),
     }
@@ -202,16 +245,25 @@ impl<R: BufRead, W: Write> Client<R, W> {
         self.receive()
     }
 
-    fn tell(&mut self, line: &str, error: Error) -> io::Result<()> {
-        self.call(line, error.to_string().as_bytes()).map(drop)
+    fn tell(&mut self, line: &str, message: impl Display) -> io::Result<()> {
+        self.call(line, message.to_string().as_bytes()).map(drop)
     }
 
-    fn ask_secret(&mut self, prompt: &str) -> io::Result<String> {
+    fn passphrase(
+        &mut self,
+        own: &mut Option<AskPassphrase<'_>>,
+        prompt: &str,
+    ) -> io::Result<String> {
+        if let Some(ask) = own {
+            return ask(prompt);
+        }
         match self.call("request-secret", format!("{prompt}:").as_bytes())? {
             answer if answer.tag == "ok" => {
                 String::from_utf8(answer.body).map_err(io::Error::other)
             }
-            _ => Err(io::Error::other("age could not ask for it")),
+            _ => Err(io::Error::other(
+                "it could not be asked for; put it in a file and set KEYFADE_PASSPHRASE_FILE",
+            )),
         }
     }
 

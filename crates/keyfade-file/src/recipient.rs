@@ -4,8 +4,8 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader, put_sized};
-use keyfade_core::{DecodeError, hash};
 use keyfade_puncture::pfse::{PublicKey, Tag};
 use keyfade_store::files;
 use libcrux_ml_kem::mlkem768::{self, MlKem768PublicKey};
@@ -29,7 +29,8 @@ pub struct Recipient {
 }
 
 impl Recipient {
-    /// Reads a key directory's `recipient.txt`, which needs no passphrase or anchor.
+    /// Reads a key directory's `recipient.txt`, which needs no passphrase or anchor. That file
+    /// may have been replaced: [`Key::recipient`](crate::Key::recipient) comes from the key itself.
     pub fn of_directory(directory: impl AsRef<Path>) -> Result<Self, Error> {
         wrong_key::refuse_all_but_file_keys(directory.as_ref())?;
         let path = directory.as_ref().join(FILE_NAME);
@@ -38,9 +39,9 @@ impl Recipient {
         line.parse().map_err(|error: Error| error.within(format_args!("{path:?}")))
     }
 
-    /// Adds a tag. Letter case, surrounding space and Unicode form make no difference.
+    /// Adds a tag. Letter case, spacing, invisible characters and Unicode form make no difference.
     pub fn with_tag(mut self, text: &str) -> Result<Self, Error> {
-        self.tags.insert(self.tag(text)?);
+        self.tags.insert(self.kem.tag(typed_text::tag(text)?.as_bytes()));
         self.check_tags().map(|()| self)
     }
 
@@ -69,12 +70,6 @@ impl Recipient {
         !self.lattice.is_empty()
     }
 
-    /// What [`FileLabel::fingerprint`](crate::FileLabel::fingerprint) gives for its files.
-    #[doc(hidden)]
-    pub fn fingerprint(&self) -> [u8; 8] {
-        fingerprint(&self.key_id(), self.tags.iter())
-    }
-
     pub(crate) fn check_tags(&self) -> Result<(), Error> {
         match self.max_tags() {
             most if self.tag_count() > most => {
@@ -98,10 +93,6 @@ impl Recipient {
 
     pub(crate) fn is_meant_by(text: &str) -> bool {
         text.to_ascii_lowercase().starts_with(&format!("{LABEL}1"))
-    }
-
-    pub(crate) fn tag(&self, text: &str) -> Result<Tag, Error> {
-        Ok(self.kem.tag(typed_text::tag(text)?.as_bytes()))
     }
 
     pub(crate) fn interval_at(&self, time: SystemTime) -> u64 {
@@ -170,9 +161,4 @@ impl FromStr for Recipient {
 pub(crate) fn start_of(interval: u64, seconds_each: u32) -> SystemTime {
     SystemTime::UNIX_EPOCH
         + Duration::from_secs(interval.saturating_mul(seconds_each.into()).min(END_OF_TIME))
-}
-
-pub(crate) fn fingerprint<'a>(key_id: &[u8; 8], tags: impl Iterator<Item = &'a Tag>) -> [u8; 8] {
-    let tags: Vec<u8> = tags.flat_map(Tag::as_bytes).copied().collect();
-    hash::short("recipient-fingerprint", &[key_id, &tags])
 }

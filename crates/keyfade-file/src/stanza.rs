@@ -68,6 +68,11 @@ pub(crate) fn is_keyfade(stanza: &Stanza) -> bool {
     [CLASSIC, HYBRID, name_stanza::TAG].contains(&&*stanza.tag)
 }
 
+/// Whether it is one of the random stanzas that keep readers tolerant. Nobody opens those.
+pub(crate) fn is_grease(stanza: &Stanza) -> bool {
+    stanza.tag.ends_with("-grease")
+}
+
 /// The label of one of our stanzas and its interval's length in seconds. `None` for other kinds.
 pub(crate) fn label(stanza: &Stanza) -> Option<Result<(Label, u32), Error>> {
     [CLASSIC, HYBRID].contains(&&*stanza.tag).then(|| {
@@ -99,6 +104,18 @@ pub(crate) fn unwrap_all(key: &KeyState, stanzas: &[Stanza]) -> Result<Vec<Opene
     if opened.is_empty() { Err(failure) } else { Ok(opened) }
 }
 
+/// The ids of the stanzas for one key, whether or not it still opens them.
+pub(crate) fn message_ids(
+    recipient: &Recipient,
+    stanzas: &[Stanza],
+) -> impl Iterator<Item = MessageId> {
+    let id = |stanza: &Stanza| {
+        let (ciphertexts, _) = stanza.body.split_last_chunk::<WRAPPED_LEN>()?;
+        MessageId::of(&recipient.kem, split_ciphertexts(recipient, ciphertexts).0).ok()
+    };
+    stanzas.iter().filter_map(id)
+}
+
 pub(crate) fn not_for_key() -> Error {
     Error::new(ErrorKind::NotForKey, "the file is not for this key")
 }
@@ -114,11 +131,9 @@ pub(crate) fn more_telling(first: Error, second: Error) -> Error {
 
 fn unwrap(key: &KeyState, stanza: &Stanza, label: Label) -> Result<Opened, Error> {
     let recipient = &key.recipient;
-    let lattice_len = if recipient.is_post_quantum() { LATTICE_CIPHERTEXT_LEN } else { 0 };
     let (ciphertexts, wrapped) =
         stanza.body.split_last_chunk::<WRAPPED_LEN>().ok_or_else(damaged)?;
-    let (ciphertext, lattice_ciphertext) =
-        ciphertexts.split_at(ciphertexts.len().saturating_sub(lattice_len));
+    let (ciphertext, lattice_ciphertext) = split_ciphertexts(recipient, ciphertexts);
     if stanza.tag != kind(recipient) || stanza.args != [recipient.interval.to_string()] {
         return Err(damaged());
     }
@@ -167,6 +182,12 @@ fn wrapping_key(
         "file-key",
         &[&recipient.untagged_bytes(), secret.as_bytes(), lattice_secret, ciphertexts],
     )
+}
+
+/// The Green-Miers ciphertext, and the ML-KEM one or nothing.
+fn split_ciphertexts<'a>(recipient: &Recipient, ciphertexts: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+    let lattice_len = if recipient.is_post_quantum() { LATTICE_CIPHERTEXT_LEN } else { 0 };
+    ciphertexts.split_at(ciphertexts.len().saturating_sub(lattice_len))
 }
 
 fn kind(recipient: &Recipient) -> &'static str {

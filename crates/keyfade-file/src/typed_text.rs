@@ -1,7 +1,9 @@
 //! Text as people type and save it.
 
+use std::collections::BTreeSet;
+
 use caseless::Caseless;
-use keyfade_core::{DecodeError, text};
+use keyfade_core::{DecodeError, spelling, text};
 use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
@@ -12,8 +14,18 @@ pub(crate) const MAX_FILE_LEN: usize = 16 << 20;
 
 /// One spelling for each tag, since a missed spelling would leave files readable.
 pub(crate) fn tag(text: &str) -> Result<String, Error> {
-    let folded: String = text.trim().nfd().default_case_fold().nfc().collect();
+    let folded = spelling::fold(text);
     if folded.is_empty() { Err(Error::usage("a tag must not be empty")) } else { Ok(folded) }
+}
+
+/// Every name under which a file may carry this tag. The second is the one that keyfade 0.1 wrote,
+/// which keeps inner spacing, invisible characters and compatibility forms.
+pub(crate) fn tag_names(text: &str) -> Result<BTreeSet<String>, Error> {
+    let narrow: String = text.trim().nfd().default_case_fold().nfc().collect();
+    match tag(text) {
+        Err(error) if narrow.is_empty() => Err(error),
+        folded => Ok(folded.into_iter().chain([narrow]).collect()),
+    }
 }
 
 /// Keyboards differ in how they compose accents.
@@ -47,7 +59,13 @@ mod tests {
     /// Files already carry hashes of these, so the rule can never change.
     #[test]
     fn tag_spellings_are_frozen() {
-        for typed in ["Müller Straße", " MU\u{308}LLER STRASSE\r\n", "müller strasse\u{a0}"] {
+        for typed in [
+            "Müller Straße",
+            " MU\u{308}LLER STRASSE\r\n",
+            "müller strasse\u{a0}",
+            "Mül\u{ad}ler  \u{200e}\tStraße",
+            "Ｍüller\u{a0}Straße\u{7f}",
+        ] {
             assert_eq!(tag(typed).unwrap(), "m\u{fc}ller strasse");
         }
         assert_eq!(tag("ΟΔΟΣ").unwrap(), tag("οδος").unwrap());

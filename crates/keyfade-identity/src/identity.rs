@@ -1,20 +1,9 @@
 use std::fmt;
 use std::str::FromStr;
-use std::sync::LazyLock;
 
-use caseless::Caseless;
-use keyfade_core::DecodeError;
-use regex_syntax::hir::{Class, ClassUnicode, HirKind};
-use unicode_normalization::UnicodeNormalization;
+use keyfade_core::{DecodeError, spelling};
 
 use crate::Error;
-
-/// Unicode promises never to change how an assigned character folds or normalises. Admitting one
-/// version's characters therefore freezes the rule, whichever tables are linked.
-static ALLOWED: LazyLock<ClassUnicode> =
-    LazyLock::new(|| class(r"[\p{Age=16.0}--\p{Cn}--\p{Co}--\p{Cc}--\u{fffd}]"));
-static INVISIBLE: LazyLock<ClassUnicode> =
-    LazyLock::new(|| class(r"\p{Default_Ignorable_Code_Point}"));
 
 /// Bounds the work, before the limit on the result applies.
 const MAX_TYPED_LEN: usize = 4096;
@@ -52,17 +41,12 @@ impl FromStr for Identity {
         if typed.len() > MAX_TYPED_LEN {
             return Err(TOO_LONG);
         }
-        let is_allowed = |c: char| c.is_ascii_graphic() || c.is_whitespace() || has(&ALLOWED, c);
-        if !typed.chars().all(is_allowed) {
+        if !typed.chars().all(spelling::is_stable) {
             return Err(Error::Parameter(
                 "an identity must be UTF-8 text without control, private-use or unassigned characters",
             ));
         }
-        let visible = typed.chars().filter(|&c| c.is_ascii() || !has(&INVISIBLE, c));
-        // The compatibility caseless match of the Unicode Standard, section 3.13, recomposed.
-        let folded: String =
-            visible.nfd().default_case_fold().nfkd().default_case_fold().nfkc().collect();
-        let canonical = folded.split_whitespace().collect::<Vec<_>>().join(" ");
+        let canonical = spelling::fold(typed);
         match canonical.len() {
             0 => Err(Error::Parameter("an identity must not be empty")),
             1..=Self::MAX_LEN => Ok(Self(canonical)),
@@ -81,16 +65,4 @@ impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
-}
-
-fn class(pattern: &str) -> ClassUnicode {
-    match regex_syntax::parse(pattern).map(|parsed| parsed.into_kind()) {
-        Ok(HirKind::Class(Class::Unicode(class))) => class,
-        _ => unreachable!("both patterns are classes"),
-    }
-}
-
-fn has(class: &ClassUnicode, c: char) -> bool {
-    let ranges = class.ranges();
-    ranges.get(ranges.partition_point(|range| range.end() < c)).is_some_and(|r| r.start() <= c)
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -12,6 +12,7 @@ use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 use keyfade_core::{DecodeError, Entropy};
 use zeroize::Zeroizing;
 
+use crate::creation::CreationId;
 use crate::sealing::{TAG_LEN, seal, unseal};
 use crate::{Error, files};
 
@@ -78,7 +79,14 @@ pub(crate) struct Slots<'a> {
 
 impl AnchorFile {
     /// Makes the file and its name durable, before any key depends on them.
-    pub(crate) fn create(directory: &Path, protection: &Protection) -> Result<Self, Error> {
+    ///
+    /// Slot 1 holds `id` until the creation is finished. A second attempt recognises its own file by
+    /// that, and never takes another key's.
+    pub(crate) fn create(
+        directory: &Path,
+        protection: &Protection,
+        id: &CreationId,
+    ) -> Result<Self, Error> {
         let pointer = directory.join(ANCHOR_PATH);
         let path = if let Some(path) = &protection.anchor_file {
             if is_same_file(files::parent(path), directory) {
@@ -86,10 +94,12 @@ impl AnchorFile {
             }
             match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    return Err(Error::AnchorExists(path.clone()));
+                    if !is_leftover(path, id) {
+                        return Err(Error::AnchorExists(path.clone()));
+                    }
                 }
-                created => created.map_err(Error::io("create", path))?,
-            };
+                created => drop(created.map_err(Error::io("create", path))?),
+            }
             let path = fs::canonicalize(path).map_err(Error::io("find", path))?;
             write_pointer(directory, &path)?;
             path
@@ -102,6 +112,7 @@ impl AnchorFile {
         files::sync(files::parent(&path))?;
 
         let mut file = Self { path, wrapping: None };
+        file.write_block(1, id)?;
         if let Some(passphrase) = &protection.passphrase {
             let costs = COST.map(u32::to_be_bytes);
             let prefix = [
@@ -115,21 +126,21 @@ impl AnchorFile {
         Ok(file)
     }
 
+    /// Finds the file. If it is under a passphrase, the slot's Argon2id settings come with it, for
+    /// [`Self::derive`].
     pub(crate) fn open(
         directory: &Path,
-        passphrase: impl FnOnce() -> io::Result<String>,
-    ) -> Result<Self, Error> {
-        let path = locate(directory)?;
-        let mut file = Self { path, wrapping: None };
+        is_locked: bool,
+    ) -> Result<(Self, Option<Vec<u8>>), Error> {
+        let file = Self { path: locate(directory, is_locked)?, wrapping: None };
         let bytes = file.read()?.bytes;
         let wrapped = [&Kind::Anchor.header()[..], &[ARGON2ID]].concat();
-        if let Some(slot) = bytes.chunks_exact(SLOT_LEN).find(|slot| slot.starts_with(&wrapped)) {
-            let passphrase =
-                passphrase().map_err(|cause| Error::NoPassphrase(directory.into(), cause))?;
-            file.derive(&slot[..PREFIX_LEN], &Zeroizing::new(passphrase))?;
-            file.read()?.find(|_| true).ok_or(Error::WrongPassphrase(directory.into()))?;
-        }
-        Ok(file)
+        let slot = bytes.chunks_exact(SLOT_LEN).find(|slot| slot.starts_with(&wrapped));
+        Ok((file, slot.map(|slot| slot[..PREFIX_LEN].to_vec())))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn read(&self) -> Result<Slots<'_>, Error> {
@@ -171,7 +182,7 @@ impl AnchorFile {
             .map_err(Error::io("write", &self.path))
     }
 
-    fn derive(&mut self, prefix: &[u8], passphrase: &str) -> Result<(), Error> {
+    pub(crate) fn derive(&mut self, prefix: &[u8], passphrase: &str) -> Result<(), Error> {
         let derive = || {
             let mut reader = Reader::new(&prefix[HEADER_LEN + 1..]);
             let cost = [reader.u32().ok()?, reader.u32().ok()?, reader.u32().ok()?];
@@ -212,15 +223,24 @@ impl AnchorFile {
 
 /// Finds a directory's anchor. A copy of the directory must not use it: its first update would
 /// kill the original.
-fn locate(directory: &Path) -> Result<PathBuf, Error> {
+fn locate(directory: &Path, is_locked: bool) -> Result<PathBuf, Error> {
     let Some((anchor, owner)) = read_pointer(directory)? else { return Ok(directory.join(ANCHOR)) };
     if !is_same_file(&owner, directory) {
         if read_pointer(&owner)?.is_some_and(|(theirs, _)| theirs == anchor) {
             return Err(Error::SharedAnchor(directory.into(), owner));
         }
-        write_pointer(directory, &anchor)?;
+        if is_locked && files::check_writable(directory).is_ok() {
+            write_pointer(directory, &anchor)?;
+        }
     }
     Ok(anchor)
+}
+
+/// Whether a file is empty, or was left by the creation with this id.
+fn is_leftover(path: &Path, id: &CreationId) -> bool {
+    let is_ours = |bytes: &[u8]| bytes.get(SLOT_LEN..).is_some_and(|slot| slot.starts_with(id));
+    path.is_file()
+        && files::read(path, 2 * SLOT_LEN).is_ok_and(|bytes| bytes.is_empty() || is_ours(&bytes))
 }
 
 fn read_pointer(directory: &Path) -> Result<Option<(PathBuf, PathBuf)>, Error> {
@@ -245,8 +265,7 @@ fn write_pointer(directory: &Path, anchor: &Path) -> Result<(), Error> {
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
-    let id = |path: &Path| fs::metadata(path).ok().map(|status| (status.dev(), status.ino()));
-    id(a).is_some() && id(a) == id(b)
+    fs::metadata(a).is_ok_and(|a| fs::metadata(b).is_ok_and(|b| files::is_same(&a, &b)))
 }
 
 impl Slots<'_> {

@@ -24,6 +24,12 @@ pub enum Error {
     /// The directory already holds a key, which is never overwritten.
     #[error("{0:?} already holds a key; choose another directory")]
     KeyExists(PathBuf),
+    /// The directory's key was never finished, so nothing can have been encrypted to it.
+    #[error("making the key in {0:?} was interrupted; run that command again")]
+    Interrupted(PathBuf),
+    /// The new version of a key is in use, but the old one's anchor may still be on the disk.
+    #[error("the key's previous version may stay recoverable until its next use: {0}")]
+    OldKeyRemains(#[source] Box<Error>),
     /// The directory meant for a new key has other files.
     #[error("{0:?} is not empty; a key needs a directory of its own")]
     NotEmpty(PathBuf),

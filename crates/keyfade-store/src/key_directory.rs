@@ -1,21 +1,20 @@
 use std::fmt;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::Duration;
 
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 use keyfade_core::{DecodeError, hash, with_wiped_stack};
 use zeroize::Zeroizing;
 
 use crate::anchor::{Anchor, AnchorFile, Protection};
+use crate::creation::{self, CreationId};
+use crate::lock::{LOCK, Lock};
 use crate::sealing::{TAG_LEN, seal, unseal};
 use crate::{Error, files};
 
 const KEY: &str = "key";
 const NEW_KEY: &str = "key.new";
-const LOCK: &str = "lock";
 
 const MAX_KEY_FILE_LEN: usize = 1 << 30;
 /// An anchor encrypts one message in its life.
@@ -27,7 +26,8 @@ const NONCE: [u8; 12] = [0; 12];
 /// the key file, in a journal, a snapshot or a synced folder, are useless once their anchor is
 /// overwritten. A backup that includes the anchor stays readable.
 ///
-/// The value holds the directory's lock, so others wait until it is dropped.
+/// The value holds the directory's lock, so others wait until it is dropped or
+/// [unlocked](Self::unlock).
 ///
 /// ```
 /// use keyfade_store::KeyDirectory;
@@ -45,16 +45,9 @@ pub struct KeyDirectory {
     /// The slot whose anchor opens the key file. After a failed update only the files can tell.
     live_slot: Option<usize>,
     key: Zeroizing<Vec<u8>>,
-    _lock: Lock,
-}
-
-struct Lock(File);
-
-impl Drop for Lock {
-    // Closing is not enough: a child that was forked meanwhile has the file open too.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
+    /// The key file's authentication tag, which differs for every version.
+    version: [u8; TAG_LEN],
+    lock: Option<Lock>,
 }
 
 /// The steps of an update. Stopping after any of them leaves the old key or the new one.
@@ -69,49 +62,44 @@ enum Step {
 const STEPS: [Step; 4] = [Step::WriteAnchor, Step::WriteKey, Step::RenameKey, Step::WipeOldAnchor];
 
 impl KeyDirectory {
-    /// Refuses a directory that has anything but the leftovers of an interrupted [`Self::create`].
+    /// Refuses a directory that has anything but the leftovers of an interrupted creation.
     pub fn check_unused(directory: &Path) -> Result<(), Error> {
-        let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-        let names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-        let has = |name: &str| names.iter().any(|found| found == name);
-        let leftovers = [LOCK, "anchor", "anchor-path", "key.new"];
-        let is_harmless = |name: &std::ffi::OsString| {
-            name == "lost+found" || (has(LOCK) && leftovers.iter().any(|known| name == known))
-        };
-        if has(KEY) && has(LOCK) {
-            return Err(Error::KeyExists(directory.to_owned()));
-        }
-        names.iter().all(is_harmless).then_some(()).ok_or_else(|| Error::NotEmpty(directory.into()))
+        creation::check_unused(directory)
     }
 
     /// Stores a first key, making the directory if need be. An existing key is never overwritten.
     pub fn create(path: impl AsRef<Path>, key: &[u8]) -> Result<Self, Error> {
-        Self::create_with(path, key, &Protection::default())
-    }
-
-    /// Like [`Self::create`], with the anchor elsewhere or under a passphrase.
-    pub fn create_with(
-        path: impl AsRef<Path>,
-        key: &[u8],
-        protection: &Protection,
-    ) -> Result<Self, Error> {
         let path = path.as_ref();
         files::create_private_dir(path)?;
-        let lock = lock(path)?;
+        let lock = Lock::take(path)?;
         if holds_key(path)? {
             return Err(Error::KeyExists(path.to_owned()));
         }
-        let anchors = with_wiped_stack(|| AnchorFile::create(path, protection))?;
-        files::sync(&path.join(".."))?;
-        let mut directory = Self {
-            path: path.to_owned(),
-            anchors,
-            live_slot: Some(1),
-            key: Zeroizing::default(),
-            _lock: lock,
-        };
-        directory.replace(key)?;
+        let mut directory = Self::first(path, key, &Protection::default(), &[0; 16], lock)?;
+        directory.finish_creation()?;
         Ok(directory)
+    }
+
+    /// Stores a first key in a directory of its own. The caller then writes its other files,
+    /// `public_file` last, and calls [`Self::finish_creation`].
+    ///
+    /// Until `public_file` exists the key does not open, and this call starts it afresh.
+    pub fn begin_creation(
+        path: &Path,
+        public_file: &str,
+        key: &[u8],
+        protection: &Protection,
+    ) -> Result<Self, Error> {
+        creation::check_unused(path)?;
+        files::create_private_dir(path)?;
+        let lock = Lock::take(path)?;
+        Self::first(path, key, protection, &creation::begin(path, public_file)?, lock)
+    }
+
+    /// Removes the traces of the creation. Opening the key does that too.
+    pub fn finish_creation(&mut self) -> Result<(), Error> {
+        creation::finish(&self.path)?;
+        self.wipe_slot(1)
     }
 
     /// Waits for the lock, reads the key, and finishes any update that was interrupted.
@@ -125,22 +113,54 @@ impl KeyDirectory {
         passphrase: impl FnOnce() -> io::Result<String>,
     ) -> Result<Self, Error> {
         let path = path.as_ref();
-        if !holds_key(path)? {
-            return Err(Error::NoKey(path.to_owned()));
+        require_key(path)?;
+        let lock = Lock::take(path)?;
+        let mut directory = Self::unloaded(path, Some(lock), passphrase)?;
+        directory.relock()?;
+        if directory.check_writable().is_ok() {
+            creation::finish(path)?;
         }
-        let lock = lock(path)?;
-        with_wiped_stack(|| {
-            let anchors = AnchorFile::open(path, passphrase)?;
-            let mut directory = Self {
-                path: path.to_owned(),
-                anchors,
-                live_slot: None,
-                key: Zeroizing::default(),
-                _lock: lock,
-            };
-            directory.load()?;
-            Ok(directory)
-        })
+        Ok(directory)
+    }
+
+    /// Reads the key without the lock, so it never waits and never writes.
+    pub fn peek(
+        path: &Path,
+        passphrase: impl FnOnce() -> io::Result<String>,
+    ) -> Result<Self, Error> {
+        require_key(path)?;
+        let mut directory = Self::unloaded(path, None, passphrase)?;
+        // An update between the reads of the key file and of its anchor makes them disagree.
+        let mut load = || with_wiped_stack(|| directory.load());
+        load().or_else(|_| load()).or_else(|_| load())?;
+        Ok(directory)
+    }
+
+    /// Lets others use the directory. [`Self::key`] may then be out of date.
+    pub fn unlock(&mut self) {
+        (self.lock, self.live_slot) = (None, None);
+    }
+
+    /// Whether this value holds the lock.
+    pub fn is_locked(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    /// Takes the lock again, and says whether the key was replaced meanwhile.
+    pub fn relock(&mut self) -> Result<bool, Error> {
+        let version = self.version;
+        if self.lock.is_none() {
+            self.lock = Some(Lock::take(&self.path)?);
+            with_wiped_stack(|| self.load()).inspect_err(|_| self.unlock())?;
+        }
+        Ok(self.version != version)
+    }
+
+    /// Fails if the key can be read but not updated, as on a read-only mount.
+    pub fn check_writable(&self) -> Result<(), Error> {
+        [&self.path, &self.path.join(LOCK), self.anchors.path()]
+            .into_iter()
+            .try_for_each(files::check_writable)
     }
 
     /// The key as it was last read or stored.
@@ -150,9 +170,69 @@ impl KeyDirectory {
 
     /// Stores a new version of the key durably, and makes every earlier version unreadable.
     ///
-    /// After an error or a crash the directory holds either version, whole; [`Self::key`] tells which.
+    /// After a crash the directory holds either version, whole. After [`Error::OldKeyRemains`] it
+    /// holds the new one, and after any other error the old one.
     pub fn replace(&mut self, key: &[u8]) -> Result<(), Error> {
-        with_wiped_stack(|| self.update(key, &STEPS).inspect_err(|_| drop(self.load())))
+        assert!(self.is_locked(), "an update without the lock could undo another's");
+        self.check_writable()?;
+        with_wiped_stack(|| {
+            let Err(error) = self.update(key, &STEPS) else { return Ok(()) };
+            let reloaded = self.load();
+            if self.key() != key {
+                return Err(error);
+            }
+            // The failed write may be in the page cache alone, where it looks done, so repeat it.
+            reloaded
+                .and_then(|live_slot| self.wipe_slot(1 - live_slot))
+                .map_err(|_| Error::OldKeyRemains(error.into()))
+        })
+    }
+
+    /// Finds the anchor and checks the passphrase. `lock` is given up before any prompt, which may
+    /// wait for ever.
+    fn unloaded(
+        path: &Path,
+        lock: Option<Lock>,
+        passphrase: impl FnOnce() -> io::Result<String>,
+    ) -> Result<Self, Error> {
+        if creation::is_interrupted(path) {
+            return Err(Error::Interrupted(path.to_owned()));
+        }
+        with_wiped_stack(|| {
+            let (mut anchors, argon2_settings) = AnchorFile::open(path, lock.is_some())?;
+            drop(lock);
+            if let Some(settings) = argon2_settings {
+                let typed =
+                    passphrase().map_err(|cause| Error::NoPassphrase(path.into(), cause))?;
+                anchors.derive(&settings, &Zeroizing::new(typed))?;
+                anchors.read()?.find(|_| true).ok_or(Error::WrongPassphrase(path.into()))?;
+            }
+            Ok(Self::empty(path, anchors, None))
+        })
+    }
+
+    fn empty(path: &Path, anchors: AnchorFile, lock: Option<Lock>) -> Self {
+        let (path, key) = (path.to_owned(), Zeroizing::default());
+        Self { path, anchors, live_slot: None, key, version: [0; TAG_LEN], lock }
+    }
+
+    /// Stores a key under slot 0, and leaves `id` in slot 1.
+    fn first(
+        path: &Path,
+        key: &[u8],
+        protection: &Protection,
+        id: &CreationId,
+        lock: Lock,
+    ) -> Result<Self, Error> {
+        with_wiped_stack(|| {
+            let anchors = AnchorFile::create(path, protection, id)?;
+            let mut directory = Self::empty(path, anchors, Some(lock));
+            files::sync(&path.join(".."))?;
+            directory.live_slot = Some(1);
+            directory.update(key, &STEPS[..3])?;
+            files::sync(path)?;
+            Ok(directory)
+        })
     }
 
     /// Reads the key, wipes any anchor that does not open it, and returns the live slot.
@@ -161,13 +241,16 @@ impl KeyDirectory {
         let mut sealed = files::read(&path, MAX_KEY_FILE_LEN)?;
         Reader::open(Kind::KeyFile, &sealed)
             .map_err(|error| Error::Damaged(path.clone(), error))?;
-        let slots = self.anchors.read()?;
+        let (slots, version) = (self.anchors.read()?, version_of(&sealed));
         let opens = |anchor: &Anchor| unseal(&file_key(anchor), &NONCE, HEADER_LEN, &mut sealed);
         let live_slot = slots.find(opens).ok_or(Error::AnchorMismatch(path))?;
         sealed.drain(..HEADER_LEN);
-        self.key = sealed;
-        if slots.is_in_use(1 - live_slot) {
-            self.wipe_slot(1 - live_slot)?;
+        (self.key, self.version) = (sealed, version);
+        if self.is_locked() && slots.is_in_use(1 - live_slot) {
+            match self.check_writable() {
+                Ok(()) => self.wipe_slot(1 - live_slot)?,
+                Err(error) => tracing::warn!("{}", Error::OldKeyRemains(error.into())),
+            }
         }
         self.live_slot = Some(live_slot);
         Ok(live_slot)
@@ -181,26 +264,29 @@ impl KeyDirectory {
         let old_slot = self.live_slot.map_or_else(|| self.load(), Ok)?;
         self.live_slot = None;
         let anchor = self.anchors.random()?;
-        steps.iter().try_for_each(|step| match step {
-            Step::WriteAnchor => self.anchors.write(1 - old_slot, &anchor),
-            Step::WriteKey => {
-                let sealed = seal(&file_key(&anchor), &NONCE, &Kind::KeyFile.header(), key);
-                let mut file = files::open_private(&new_key)?;
-                let written = file
-                    .set_len(0)
-                    .and_then(|()| file.write_all(&sealed))
-                    .and_then(|()| file.sync_all());
-                // Half a key would keep a full disk full.
-                written
-                    .inspect_err(|_| drop(fs::remove_file(&new_key)))
-                    .map_err(Error::io("write", &new_key))
+        let sealed = seal(&file_key(&anchor), &NONCE, &Kind::KeyFile.header(), key);
+        for step in steps {
+            match step {
+                Step::WriteAnchor => self.anchors.write(1 - old_slot, &anchor)?,
+                Step::WriteKey => {
+                    // One that another user's interrupted run left behind could not be opened.
+                    let _ = fs::remove_file(&new_key);
+                    let mut file = files::open_private(&new_key)?;
+                    // Half a key would keep a full disk full.
+                    file.write_all(&sealed)
+                        .and_then(|()| file.sync_all())
+                        .inspect_err(|_| drop(fs::remove_file(&new_key)))
+                        .map_err(Error::io("write", &new_key))?;
+                }
+                Step::RenameKey => {
+                    fs::rename(&new_key, self.path.join(KEY))
+                        .map_err(Error::io("rename", &new_key))?;
+                    (self.key, self.version) = (Zeroizing::new(key.to_vec()), version_of(&sealed));
+                }
+                Step::WipeOldAnchor => self.wipe_slot(old_slot)?,
             }
-            Step::RenameKey => {
-                fs::rename(&new_key, self.path.join(KEY)).map_err(Error::io("rename", &new_key))
-            }
-            Step::WipeOldAnchor => self.wipe_slot(old_slot),
-        })?;
-        (self.key, self.live_slot) = (Zeroizing::new(key.to_vec()), Some(1 - old_slot));
+        }
+        self.live_slot = Some(1 - old_slot);
         Ok(())
     }
 
@@ -218,6 +304,10 @@ impl fmt::Debug for KeyDirectory {
     }
 }
 
+fn require_key(directory: &Path) -> Result<(), Error> {
+    holds_key(directory)?.then_some(()).ok_or_else(|| Error::NoKey(directory.to_owned()))
+}
+
 fn holds_key(directory: &Path) -> Result<bool, Error> {
     if directory.is_file() {
         return Ok(false);
@@ -225,22 +315,8 @@ fn holds_key(directory: &Path) -> Result<bool, Error> {
     directory.join(KEY).try_exists().map_err(Error::io("read", directory))
 }
 
-/// The lock file is never replaced, so every process locks the same inode.
-fn lock(directory: &Path) -> Result<Lock, Error> {
-    let path = directory.join(LOCK);
-    let file = files::open_private(&path)?;
-    // Most waits are over in a moment and not worth a word. One in a pipeline may never end.
-    let mut tries = (0..200).inspect(|&attempt| {
-        if attempt > 0 {
-            thread::sleep(Duration::from_millis(10))
-        }
-    });
-    if tries.any(|_| file.try_lock().is_ok()) {
-        return Ok(Lock(file));
-    }
-    tracing::warn!("waiting for another command to finish with the key in {directory:?}");
-    file.lock().map_err(Error::io("lock", &path))?;
-    Ok(Lock(file))
+fn version_of(sealed: &[u8]) -> [u8; TAG_LEN] {
+    sealed.last_chunk().copied().unwrap_or_default()
 }
 
 fn file_key(anchor: &Anchor) -> [u8; 32] {

@@ -7,10 +7,13 @@
 
 mod anchor;
 pub mod clock;
+mod creation;
 mod error;
 pub mod files;
 mod key_directory;
+mod lock;
 pub mod memory_store;
+mod ownership;
 #[cfg(feature = "redis")]
 pub mod redis;
 mod sealing;

@@ -12,6 +12,12 @@ fn created(key: &[u8]) -> tempfile::TempDir {
     directory
 }
 
+fn create_with(path: &Path, key: &[u8], protection: &Protection) -> Result<KeyDirectory, Error> {
+    let mut directory = KeyDirectory::begin_creation(path, "public", key, protection)?;
+    fs::write(path.join("public"), "").unwrap();
+    directory.finish_creation().map(|()| directory)
+}
+
 fn copy(from: &Path, to: &Path, names: &[&str]) {
     for name in names {
         fs::copy(from.join(name), to.join(name)).unwrap();
@@ -124,12 +130,9 @@ fn an_anchor_elsewhere_is_needed_and_never_shared() {
     let [path, other, anchor, away] =
         ["key", "other", "anchor", "away"].map(|name| scratch.path().join(name));
     let protection = Protection::default().anchor_file(&anchor);
-    KeyDirectory::create_with(&path, b"old", &protection).unwrap().replace(b"new").unwrap();
+    create_with(&path, b"old", &protection).unwrap().replace(b"new").unwrap();
     assert!(!path.join("anchor").exists());
-    assert!(matches!(
-        KeyDirectory::create_with(other, b"", &protection),
-        Err(Error::AnchorExists(_))
-    ));
+    assert!(matches!(create_with(&other, b"", &protection), Err(Error::AnchorExists(_))));
 
     fs::rename(&anchor, &away).unwrap();
     assert!(
@@ -145,17 +148,53 @@ fn an_anchor_elsewhere_is_needed_and_never_shared() {
     assert_eq!(KeyDirectory::open(&away).unwrap().key(), b"new");
 
     let inside = Protection::default().anchor_file(path.join("key"));
-    assert!(matches!(KeyDirectory::create_with(&path, b"", &inside), Err(Error::AnchorInside(_))));
+    assert!(matches!(create_with(&path, b"", &inside), Err(Error::AnchorInside(_))));
 }
 
 #[test]
 fn a_passphrase_stays_on_the_anchor_through_updates() {
     let directory = tempfile::tempdir().unwrap();
-    KeyDirectory::create_with(&directory, b"old", &Protection::default().passphrase("right"))
-        .unwrap();
+    create_with(directory.path(), b"old", &Protection::default().passphrase("right")).unwrap();
     let open = |passphrase: &str| KeyDirectory::open_with(&directory, || Ok(passphrase.into()));
     open("right").unwrap().replace(b"new").unwrap();
     assert!(matches!(open("wrong"), Err(Error::WrongPassphrase(_))));
     assert!(matches!(KeyDirectory::open(&directory), Err(Error::NoPassphrase(..))));
     assert_eq!(open("right").unwrap().key(), b"new");
+}
+
+#[test]
+fn an_unfinished_key_is_made_afresh_and_a_published_one_never() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [path, other, anchor] = ["key", "other", "anchor"].map(|name| scratch.path().join(name));
+    let protection = Protection::default().anchor_file(&anchor);
+    let begin = |key: &[u8]| KeyDirectory::begin_creation(&path, "public", key, &protection);
+    begin(b"first").unwrap();
+    assert!(matches!(KeyDirectory::open(&path), Err(Error::Interrupted(_))));
+
+    // The leftover anchor is deleted, and its name goes to another key.
+    fs::remove_file(&anchor).unwrap();
+    create_with(&other, b"other", &protection).unwrap();
+    assert!(matches!(begin(b"second"), Err(Error::AnchorExists(_))));
+    assert_eq!(KeyDirectory::open(&other).unwrap().key(), b"other");
+
+    fs::remove_file(&anchor).unwrap();
+    begin(b"third").unwrap();
+    begin(b"fourth").unwrap();
+    fs::write(path.join("public"), "").unwrap();
+    assert!(matches!(begin(b"fifth"), Err(Error::KeyExists(_))));
+    assert_eq!(KeyDirectory::open(&path).unwrap().key(), b"fourth");
+    fs::remove_file(path.join("public")).unwrap();
+    assert!(matches!(begin(b"sixth"), Err(Error::KeyExists(_))));
+}
+
+#[test]
+fn an_unlocked_directory_sees_what_others_stored_meanwhile() {
+    let directory = created(b"old");
+    let mut first = KeyDirectory::open(directory.path()).unwrap();
+    first.unlock();
+    assert!(!first.relock().unwrap());
+    first.unlock();
+    KeyDirectory::open(directory.path()).unwrap().replace(b"new").unwrap();
+    assert!(first.relock().unwrap());
+    assert_eq!(first.key(), b"new");
 }

@@ -1,3 +1,4 @@
+use std::fs::{self, File};
 use std::io;
 use std::time::SystemTime;
 
@@ -20,6 +21,10 @@ struct Arguments {
 
 pub(crate) fn run() -> Result<(), Failure> {
     let Arguments { age_plugin } = Arguments::parse();
+    let parent = format!("/proc/{}", std::os::unix::process::parent_id());
+    // age starts plugins in the temporary directory, where a relative passphrase file would be sought.
+    let _ = std::env::set_current_dir(format!("{parent}/cwd"));
+    let _ = log_beside_sops(&parent);
     process::start(Default::default());
     let mut from_file = terminal::ask_passphrase;
     let passphrase = terminal::passphrase_file().map(|_| &mut from_file as _);
@@ -31,4 +36,13 @@ pub(crate) fn run() -> Result<(), Failure> {
         passphrase,
     )
     .map_err(Failure::other)
+}
+
+/// sops discards a plugin's messages and its standard error, so a warning that a file is about to
+/// expire would reach nobody. Under sops, the log therefore goes to its own standard error.
+fn log_beside_sops(parent: &str) -> io::Result<()> {
+    if fs::read_to_string(format!("{parent}/comm"))?.starts_with("sops") {
+        rustix::stdio::dup2_stderr(File::options().append(true).open(format!("{parent}/fd/2"))?)?;
+    }
+    Ok(())
 }

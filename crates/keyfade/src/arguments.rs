@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::*;
 use crate::failure::{self, Failure};
-use crate::process;
+use crate::{input_guard, process};
 
 /// Public-key encryption where you decide who can decrypt, and until when
 #[derive(Parser)]
@@ -68,8 +68,11 @@ enum Command {
 }
 
 pub(crate) fn run() -> Result<(), Failure> {
-    let arguments = Arguments::parse();
+    let mut command = input_guard::with_dash_as_stdin(Arguments::command());
+    let matches = command.get_matches_mut();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     process::start(arguments.log);
+    input_guard::check_arguments(&command, &matches)?;
     keyfade_net::wipe_openssl_memory();
     match arguments.command {
         Command::Try(arguments) => demo::run(arguments),

@@ -62,6 +62,11 @@ impl Failure {
         Self::new(self.code, format_args!("{path:?}: {}", self.message))
     }
 
+    /// Adds a consequence or a next step.
+    pub(crate) fn and(self, more: impl Display) -> Self {
+        Self::new(self.code, format_args!("{}; {more}", self.message))
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         tracing::error!("{}", self.message);
         ExitCode::from(self.code as u8)
@@ -91,7 +96,10 @@ impl From<keyfade_file::Error> for Failure {
             ErrorKind::Usage => Code::Usage,
             ErrorKind::NotForKey => Code::NotForKey,
             ErrorKind::Forgotten | ErrorKind::Expired => Code::Forgotten,
-            ErrorKind::Damaged => Code::Damaged,
+            ErrorKind::Damaged | ErrorKind::Replaced => Code::Damaged,
+            ErrorKind::OutputExists => {
+                return Self::usage(error).and("name another file, or add --force to replace it");
+            }
             _ => Code::Other,
         };
         Self::new(code, error)

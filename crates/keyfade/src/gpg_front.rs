@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use data_encoding::HEXUPPER;
-use keyfade_file::{Encrypted, Keys, Recipient, Recipients};
+use keyfade_file::{Afterwards, Encrypted, Key, Keys, Recipients};
+use keyfade_store::files::STDIN;
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::{process, streams, terminal};
+use crate::{input_guard, process, streams, terminal};
 
 /// Key directories or identities files, separated like PATH.
 const IDENTITY: &str = "KEYFADE_IDENTITY";
@@ -50,12 +50,19 @@ pub(crate) fn run() -> Result<(), Failure> {
     let file = call.operands.first().map(PathBuf::as_path);
 
     if call.has(&["-e", "--encrypt"]) && call.recipients.iter().any(|id| is_age(id)) {
+        input_guard::check(&[file.unwrap_or(STDIN.as_ref())], call.output.as_deref())?;
         encrypt(&call, file)
     } else if call.has(&["-d", "--decrypt"]) && file.is_some_and(is_age_file) {
-        let file = Encrypted::new(streams::input(file)?)?;
-        if call.has(&["--list-only"]) { list_recipients(&file) } else { decrypt(&call, file) }
+        if call.has(&["--list-only"]) {
+            // `pass cp`, `mv` and `init` encrypt a file again unless this id is the recipient's. It
+            // never is: a plain copy would share its header, and be forgotten, with the original.
+            eprintln!("gpg: public key is 0000000000000000");
+            return Ok(());
+        }
+        input_guard::check(file.as_slice(), call.output.as_deref())?;
+        decrypt(&call, Encrypted::new(streams::input(file)?)?)
     } else if call.has(&["--list-keys"]) && ids().any(|id| is_age(&id)) {
-        ids().try_for_each(|id| list_key(&id))
+        print_line("sub:u:0:0:FFFFFFFFFFFFFFFF:::::::e:")
     } else {
         let tried: Vec<_> =
             std::env::split_paths(&std::env::var_os(TRIED).unwrap_or_default()).collect();
@@ -102,6 +109,9 @@ impl Call {
 fn encrypt(call: &Call, file: Option<&Path>) -> Result<(), Failure> {
     let mut recipients = Recipients::default();
     call.recipients.iter().try_for_each(|id| recipients.add(id))?;
+    let without_prompt = |path| Key::peek(path, &mut terminal::passphrase_from_file);
+    let at_hand = identities().into_iter().flatten().flat_map(without_prompt);
+    at_hand.for_each(|key| recipients.check_with(key));
     recipients.set_armor(call.has(&["-a", "--armor"]));
     let mut output = streams::output(call.output.as_deref(), false)?;
     recipients.encrypt(SystemTime::now(), streams::input(file)?, &mut output)?;
@@ -110,30 +120,22 @@ fn encrypt(call: &Call, file: Option<&Path>) -> Result<(), Failure> {
 
 fn decrypt(call: &Call, file: Encrypted<impl std::io::Read>) -> Result<(), Failure> {
     let unset = || Failure::usage(format_args!("set {IDENTITY} to your key's directory"));
-    let paths: Vec<_> =
-        std::env::split_paths(&std::env::var_os(IDENTITY).ok_or_else(unset)?).collect();
+    let (paths, now) = (identities().ok_or_else(unset)?, SystemTime::now());
     let mut output = streams::output(call.output.as_deref(), true)?;
-    Keys::open(&paths, SystemTime::now(), &mut terminal::ask_passphrase)?
+    Keys::open_for(&file, Afterwards::Keep, &paths, now, &mut terminal::ask_passphrase)?
         .read(file, &mut output)?;
     Ok(output.finish(false)?)
 }
 
-/// `pass` encrypts a file again unless these ids are exactly those of [`list_key`]. age's own
-/// recipients cannot be told apart in a file, so theirs never match.
-fn list_recipients(file: &Encrypted<impl std::io::Read>) -> Result<(), Failure> {
-    let ours = file.labels().into_iter().map(|label| label.fingerprint());
-    for id in ours.chain(file.other_recipients().iter().map(|_| [0; 8])) {
-        eprintln!("gpg: public key is {}", HEXUPPER.encode(&id));
-    }
-    Ok(())
+fn identities() -> Option<Vec<PathBuf>> {
+    Some(std::env::split_paths(&std::env::var_os(IDENTITY)?).collect())
 }
 
-fn list_key(id: &str) -> Result<(), Failure> {
-    let id = id.parse::<Recipient>().map_or([0xff; 8], |recipient| recipient.fingerprint());
-    print_line(format_args!("sub:u:0:0:{}:::::::e:", HEXUPPER.encode(&id)))
-}
-
+/// A pipe is left unread for gpg, which could not be given its start back.
 fn is_age_file(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
     let mut start = [0; 14];
     let read = std::fs::File::open(path)
         .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start));

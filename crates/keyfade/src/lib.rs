@@ -9,6 +9,7 @@ mod arguments;
 mod commands;
 mod failure;
 mod gpg_front;
+mod input_guard;
 mod log;
 mod monitor;
 mod process;

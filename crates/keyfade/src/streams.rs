@@ -8,6 +8,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use keyfade_file::{Encrypted, Output};
 use keyfade_identity::Message;
+use keyfade_store::files;
 
 use crate::failure::Failure;
 
@@ -15,8 +16,7 @@ use crate::failure::Failure;
 const PROGRESS_FROM: u64 = 1 << 30;
 
 pub(crate) fn input(path: Option<&Path>) -> Result<Box<dyn Read>, Failure> {
-    let Some(path) = named(path) else { return Ok(Box::new(io::stdin())) };
-    let file = File::open(path).map_err(keyfade_store::Error::io("read", path))?;
+    let file = files::open(named(path).unwrap_or(files::STDIN.as_ref()))?;
     match file.metadata().map_or(0, |status| status.len()) {
         len if len >= PROGRESS_FROM => {
             let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")
@@ -50,8 +50,7 @@ pub(crate) fn write(mut output: Output, bytes: &[u8]) -> Result<(), Failure> {
 
 /// The header of one of several named files.
 pub(crate) fn encrypted(path: &Path) -> Result<Encrypted<File>, Failure> {
-    let file = File::open(path).map_err(keyfade_store::Error::io("read", path))?;
-    Encrypted::new(file).map_err(|error| Failure::from(error).in_file(path))
+    Encrypted::new(files::open(path)?).map_err(|error| Failure::from(error).in_file(path))
 }
 
 pub(crate) fn output(path: Option<&Path>, plaintext: bool) -> Result<Output, Failure> {

@@ -3,6 +3,7 @@
 use std::fs::OpenOptions;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use zeroize::Zeroizing;
 
@@ -15,14 +16,24 @@ pub(crate) fn passphrase_file() -> Option<PathBuf> {
 }
 
 pub(crate) fn ask_passphrase(prompt: &str) -> io::Result<String> {
-    let Some(path) = passphrase_file() else {
-        return rpassword::prompt_password(format!("{prompt}: ")).map_err(|cause| {
-            io::Error::other(format!(
-                "cannot ask on a terminal ({cause}); put it in a file and set {PASSPHRASE_FILE}"
-            ))
-        });
-    };
-    first_line(&path)
+    if passphrase_file().is_some() {
+        return passphrase_from_file(prompt);
+    }
+    rpassword::prompt_password(format!("{prompt}: ")).map_err(|cause| {
+        io::Error::other(format!(
+            "cannot ask on a terminal ({cause}); put it in a file and set {PASSPHRASE_FILE}"
+        ))
+    })
+}
+
+pub(crate) fn passphrase_from_file(_prompt: &str) -> io::Result<String> {
+    let path = passphrase_file().ok_or(io::ErrorKind::NotFound)?;
+    // A pipe can be read only once, and several keys may ask.
+    static READ: OnceLock<Zeroizing<String>> = OnceLock::new();
+    if let Some(passphrase) = READ.get() {
+        return Ok(passphrase.to_string());
+    }
+    first_line(&path).inspect(|passphrase| drop(READ.set(passphrase.clone().into())))
 }
 
 /// A secret that is kept in a file.
@@ -49,7 +60,7 @@ pub(crate) fn choose_passphrase() -> Result<String, Failure> {
     Ok(passphrase)
 }
 
-/// Says what is about to be destroyed, and fails unless the user agrees or has said `--yes`.
+/// Says what is about to happen, and fails unless the user agrees or has said `--yes`.
 pub(crate) fn confirm(consequence: &str, yes: bool) -> Result<(), Failure> {
     if yes {
         tracing::info!("{consequence}");
@@ -57,13 +68,13 @@ pub(crate) fn confirm(consequence: &str, yes: bool) -> Result<(), Failure> {
     }
     let ask = || {
         let mut terminal = OpenOptions::new().read(true).write(true).open("/dev/tty")?;
-        write!(terminal, "keyfade: {consequence}\nThis cannot be undone. Go on? [y/N] ")?;
+        write!(terminal, "keyfade: {consequence}\nGo on? [y/N] ")?;
         let mut answer = String::new();
         BufReader::new(terminal).read_line(&mut answer).map(|_| answer.trim().to_lowercase())
     };
     match ask().as_deref() {
         Ok("y" | "yes") => Ok(()),
-        Ok(_) => Err(Failure::other("nothing was forgotten")),
+        Ok(_) => Err(Failure::other("nothing has changed")),
         Err(_) => Err(Failure::usage(format_args!(
             "{consequence}; there is no terminal to ask on, so add --yes"
         ))),

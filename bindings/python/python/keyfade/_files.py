@@ -47,11 +47,11 @@ class KeyDirectory:
         return type(self), (self._path,)
 
     def recipient(self) -> str:
-        """The public key."""
-        return _native.recipient(self)
+        """The public key, read from the key itself."""
+        return _native.recipient(self, self._passphrase)
 
     def forget(self, file: bytes) -> None:
-        """Forgets an encrypted file, and so every copy of it."""
+        """Forgets an encrypted file, which must be whole, and so every copy of it."""
         _native.forget(self, self._passphrase, file)
 
     def forget_file(self, path: StrPath) -> None:
@@ -68,27 +68,34 @@ class KeyDirectory:
         _native.forget_span(self, self._passphrase, tag, span)
 
     def forget_expired(self, *, trust_clock: bool = False) -> None:
-        """Forgets what is older than the window. If that is long overdue, it needs trust_clock."""
+        """Erases what is older than the window.
+
+        After a long step of the clock, that waits for a later use of the key, unless trust_clock.
+        """
         _native.forget_expired(self, self._passphrase, trust_clock)
 
 
 def encrypt(
-    plaintext: bytes, recipients: Sequence[str], *, tags: Sequence[str] = (), armor: bool = False
+    plaintext: bytes, recipients: Sequence[str | KeyDirectory], *, tags: Sequence[str] = (), armor: bool = False
 ) -> bytes:
-    """Makes an age file. A recipient is anything that `keyfade encrypt -r` takes."""
-    return _native.encrypt(plaintext, recipients, tags, armor)
+    """Makes an age file.
+
+    A recipient is anything that `keyfade encrypt -r` takes, or a KeyDirectory. Given that, it raises
+    ForgottenError in place of making a file that the key has forgotten in advance.
+    """
+    return _native.encrypt(plaintext, *_texts_and_keys(recipients), tags, armor)
 
 
 def encrypt_file(
     source: StrPath,
     destination: StrPath,
-    recipients: Sequence[str],
+    recipients: Sequence[str | KeyDirectory],
     *,
     tags: Sequence[str] = (),
     armor: bool = False,
 ) -> None:
     """Like encrypt(), for a file of any size. The destination appears whole or not at all."""
-    _native.encrypt_file(source, destination, recipients, tags, armor)
+    _native.encrypt_file(source, destination, *_texts_and_keys(recipients), tags, armor)
 
 
 def decrypt(file: bytes, key: StrPath) -> bytes:
@@ -100,15 +107,25 @@ def decrypt(file: bytes, key: StrPath) -> bytes:
 
 
 def decrypt_file(
-    source: StrPath, destination: StrPath, key: StrPath, *, forget: bool | None = None
+    source: StrPath, destination: StrPath, key: StrPath, *, forget: bool | None = None, force: bool = False
 ) -> None:
     """Like decrypt(), for a file of any size. The destination appears whole or not at all.
 
     Once it is safely written, the key forgets the file if `forget` is true, or if that is None and
-    the key is read-once.
+    the key is read-once. Such output cannot be made again, so it replaces an existing file's
+    contents only if `force` is true.
     """
-    _native.decrypt_file(source, destination, key, _passphrase_of(key), forget)
+    _native.decrypt_file(source, destination, key, _passphrase_of(key), forget, force)
 
 
 def _passphrase_of(key: StrPath) -> str | None:
     return key._passphrase if isinstance(key, KeyDirectory) else None
+
+
+def _texts_and_keys(
+    recipients: Sequence[str | KeyDirectory],
+) -> tuple[list[str], list[tuple[StrPath, str | None]]]:
+    if isinstance(recipients, str):
+        raise TypeError("recipients must be a sequence of them, not one str")
+    texts = [text for text in recipients if not isinstance(text, KeyDirectory)]
+    return texts, [(key, key._passphrase) for key in recipients if isinstance(key, KeyDirectory)]

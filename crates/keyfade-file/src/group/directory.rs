@@ -53,9 +53,6 @@ impl GroupOptions {
         progress: impl FnMut(u64),
     ) -> Result<GroupDirectory, Error> {
         let (path, parameters) = (path.as_ref(), self.parameters);
-        if ["key", PUBLIC_FILE, REGISTER].iter().any(|name| path.join(name).exists()) {
-            return Err(keyfade_store::Error::KeyExists(path.to_owned()).into());
-        }
         KeyDirectory::check_unused(path)?;
         // Revoking writes a second copy before it drops the first.
         require_disk(path, 2 * parameters.public_key_len(), "the public key and its spare copy")?;
@@ -81,10 +78,13 @@ impl GroupOptions {
         let mut output = Output::shared(path.join(PUBLIC_FILE))?;
         let master =
             MasterKey::generate(parameters, entropy()?, Progress(&mut output, 0, progress))?;
-        let lock = KeyDirectory::create_with(path, master.to_bytes().as_ref(), &self.protection)?;
+        let key = master.to_bytes();
+        let mut lock =
+            KeyDirectory::begin_creation(path, PUBLIC_FILE, key.as_ref(), &self.protection)?;
         let nobody = Audience::default();
         write_register(path, &master, &nobody, &nobody)?;
         let group = finish_public_file(path, &master, output, &nobody)?;
+        lock.finish_creation()?;
         Ok(GroupDirectory { path: path.to_owned(), master, group, issued: nobody, _lock: lock })
     }
 }
@@ -117,7 +117,7 @@ impl GroupDirectory {
             Group::open(&public_file)?
         } else {
             tracing::warn!("{public_file:?} is missing; writing it again");
-            let mut output = Output::shared(&public_file)?;
+            let mut output = Output::replacing(&public_file)?;
             master.write_public_key(&mut output)?;
             finish_public_file(path, &master, output, &revoked)?
         };

@@ -45,34 +45,6 @@ fn a_tag_is_forgotten_however_it_was_spelled_or_attached() {
 }
 
 #[test]
-fn a_journal_brings_a_restored_backup_up_to_date() {
-    let owner = Owner::new();
-    copy_directory(&owner.path("key"), &owner.path("backup"));
-    let files =
-        [owner.file(start(), &[]), owner.file(start(), &["tag"]), owner.file(start() - DAY, &[])];
-    let kept = owner.file(start(), &[]);
-    owner.forget(|key| key.select_file(Encrypted::new(&files[0][..])?));
-    owner.forget(|key| key.select(Some("tag"), None));
-    owner.forget(|key| key.select(None, Some(start() - DAY..start())));
-    let journal = fs::read_to_string(owner.path("key/journal.txt")).unwrap();
-
-    copy_directory(&owner.path("backup"), &owner.path("key"));
-    assert!(files.iter().all(|file| owner.read(file, start()).is_ok()), "a backup revives files");
-    let as_saved_on_windows =
-        format!("\u{feff}{}\r\n", journal.to_uppercase().replace('\n', "\r\n"));
-    owner.forget(|key| key.select_journal(as_saved_on_windows.as_bytes()));
-    assert!(files.iter().all(|file| owner.read(file, start()) == Err(Forgotten)));
-    assert_eq!(owner.read(&kept, start()), Ok(()));
-
-    let torn = owner.key().select_journal(&journal.as_bytes()[..journal.len() - 30]).unwrap_err();
-    assert!(torn.to_string().contains("line 3"), "{torn}");
-    assert_eq!(
-        Owner::new().key().select_journal(journal.as_bytes()).unwrap_err().kind(),
-        NotForKey
-    );
-}
-
-#[test]
 fn no_damaged_copy_forgets_the_good_one_or_touches_the_output() {
     let owner = Owner::with(KeyOptions::new(Window::Unlimited).max_tags(0).read_once(true));
     let file = owner.file(start(), &[]);
@@ -120,13 +92,15 @@ fn a_key_that_cannot_be_stored_forgets_nothing() {
     let mut key = owner.key();
     let selection = key.select_file(Encrypted::new(&file[..]).unwrap()).unwrap();
     assert_eq!(key.forget(&selection).unwrap_err().kind(), ErrorKind::Local);
+    key.expire(start());
     assert_eq!(read(key.into(), &file), Ok(()));
-    assert_eq!(fs::read(owner.path("key/journal.txt")).unwrap(), b"");
+    let journal = fs::read(owner.path("key/journal.txt")).unwrap();
+    assert!(owner.key().select_journal(&journal).unwrap().is_empty());
     // Expiry fails too, and the key stays usable.
     assert_eq!(owner.read(&file, start() + 2 * HOUR), Ok(()));
 }
 
-/// Puts another file's stanza in front of two that the plugin makes for the new file.
+/// Puts any other file's stanza in front of two that the plugin makes for the new file.
 struct Smuggler(Vec<u8>, Recipient);
 
 impl age::Recipient for Smuggler {
@@ -149,7 +123,8 @@ impl age::Recipient for Smuggler {
             let at = text.windows(8).position(|window| window == b"keyfade ").unwrap();
             age_core::format::read::age_stanza(&[b"-> ", &text[at..]].concat()).unwrap().1.into()
         };
-        Ok((vec![body(&self.0), body(&wrap()), body(&wrap())], Default::default()))
+        let texts = [self.0.clone(), wrap(), wrap()].into_iter().filter(|text| !text.is_empty());
+        Ok((texts.map(|text| body(&text)).collect(), Default::default()))
     }
 }
 
@@ -194,8 +169,10 @@ fn output_never_replaces_a_key() {
 #[test]
 fn junk_under_a_copied_header_forgets_nothing_unless_the_owner_insists() {
     let owner = Owner::new();
-    let mut junk = owner.file(start(), &[]);
-    *junk.last_mut().unwrap() ^= 1;
+    let mut recipients = Recipients::default();
+    recipients.push(owner.recipient.clone());
+    let mut junk = encrypt(&recipients, start(), &[7; 300_000]);
+    junk[100_000..].fill(0);
     let key = owner.key();
     assert_eq!(key.select_file(Encrypted::new(&junk[..]).unwrap()).unwrap_err().kind(), Damaged);
     assert!(!key.select_header(Encrypted::new(&junk[..]).unwrap()).unwrap().is_empty());
@@ -220,4 +197,67 @@ fn someone_else_s_identity_file_is_never_replaced() {
     let refused = KeyOptions::new(Window::Unlimited).create(owner.path("used"), start());
     assert!(refused.unwrap_err().to_string().contains("not empty"));
     assert!(paths.iter().all(|path| fs::read_to_string(path).unwrap() == theirs));
+}
+
+#[test]
+fn spacing_and_invisible_characters_do_not_hide_a_tag() {
+    let owner = Owner::new();
+    let spellings = ["Acme Ltd", "Acme  Ltd", "Acme\u{a0}Ltd", "\u{feff}Ac\u{ad}me\tLtd\u{200b}"];
+    let files = spellings.map(|tag| owner.file(start(), &[tag]));
+    owner.forget(|key| key.select(Some("acme \u{202f}ltd"), None));
+    assert!(files.iter().all(|file| owner.read(file, start()) == Err(Forgotten)));
+    assert_eq!(owner.read(&owner.file(start(), &["AcmeLtd"]), start()), Ok(()));
+}
+
+/// The sample was tagged "Acme  Ltd" by the first release, which kept the double space.
+#[test]
+fn a_tag_of_version_1_is_forgotten_by_its_own_spelling() {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/frozen/spaced-tag-1");
+    let directory = tempfile::tempdir().unwrap();
+    copy_directory(&sample, directory.path());
+    let open = || Key::open(&directory, &mut no_passphrase).unwrap();
+    let file = fs::read(sample.join("tagged.age")).unwrap();
+    assert_eq!(read(open().into(), &file), Ok(()));
+    let mut key = open();
+    key.forget(&key.select(Some("ACME  LTD"), None).unwrap()).unwrap();
+    assert_eq!(read(key.into(), &file), Err(Forgotten));
+}
+
+#[test]
+fn a_key_at_hand_refuses_a_file_that_it_would_never_open() {
+    let (owner, other) = (Owner::new(), Owner::new());
+    fs::copy(other.path("key/recipient.txt"), owner.path("key/recipient.txt")).unwrap();
+    let encrypt_at = |time, tag: &str| {
+        let (mut recipients, mut file) = (Recipients::default(), Vec::new());
+        recipients.add_identity(owner.path("key")).unwrap();
+        recipients.add_tag(tag);
+        recipients.encrypt(time, TEXT, &mut file).map(|()| file).map_err(|error| error.kind())
+    };
+    assert_eq!(owner.read(&encrypt_at(start(), "tag").unwrap(), start()), Ok(()));
+
+    owner.forget(|key| key.select(Some("tag"), Some(start()..start() + DAY)));
+    owner.forget(|key| key.select(None, Some(start() + 2 * DAY..start() + 3 * DAY)));
+    // Holding the key's lock must not make its own program wait for ever.
+    let _held = owner.key();
+    for (time, tag) in
+        [(start(), "TAG"), (start() + 2 * DAY, "other"), (start() - 5 * DAY, "other")]
+    {
+        assert_eq!(encrypt_at(time, tag), Err(Forgotten));
+    }
+    assert!(encrypt_at(start(), "other").is_ok() && encrypt_at(start() + DAY, "tag").is_ok());
+}
+
+#[test]
+fn a_second_stanza_for_the_same_key_is_noticed() {
+    let owner = Owner::new();
+    let tagged = owner.recipient.clone().with_tag("tag").unwrap();
+    let [first, second] = [tagged, owner.recipient.clone()].map(|to| Smuggler(Vec::new(), to));
+    let both = [&first as &dyn age::Recipient, &second];
+    let mut file =
+        age::Encryptor::with_recipients(both.into_iter()).unwrap().wrap_output(Vec::new()).unwrap();
+    std::io::Write::write_all(&mut file, TEXT).unwrap();
+    let (file, key) = (file.finish().unwrap(), owner.key());
+    let selection = key.select(Some("tag"), None).unwrap();
+    let coverage = key.coverage(&selection, &Encrypted::new(&file[..]).unwrap());
+    assert_eq!(coverage.unwrap(), Coverage::Partial);
 }

@@ -2,6 +2,8 @@
 
 mod forgetting;
 mod input;
+mod journal;
+mod several_keys;
 mod time;
 
 use std::fs;
@@ -94,6 +96,31 @@ fn read(keys: Keys, file: &[u8]) -> Result<(), ErrorKind> {
     Ok(())
 }
 
+/// Plays age with no terminal, and returns the plugin's commands, each with any message.
+fn ask_plugin(key: &Path, file: &[u8], now: SystemTime) -> Vec<(String, Option<String>)> {
+    let (identities, file) =
+        (fs::read_to_string(key.join("identity.txt")).unwrap(), String::from_utf8_lossy(file));
+    let identity = identities.lines().last().unwrap();
+    let stanza = file.split("\n-").find_map(|part| part.strip_prefix("> keyfade ")).unwrap();
+    let request = format!(
+        "-> add-identity {identity}\n\n-> recipient-stanza 0 keyfade {stanza}\n-> done\n\n{}",
+        "-> fail\n\n".repeat(3)
+    );
+    let mut reply = Vec::new();
+    plugin::run("identity-v1", request.as_bytes(), &mut reply, now, None).unwrap();
+    let command = |text: &str| {
+        let (line, body) = text.split_once('\n').unwrap();
+        let body = data_encoding::BASE64_NOPAD.decode(body.replace('\n', "").as_bytes()).unwrap();
+        let name = line.split(' ').next().unwrap();
+        (
+            name.to_owned(),
+            ["msg", "error"].contains(&name).then(|| String::from_utf8(body).unwrap()),
+        )
+    };
+    let commands = str::from_utf8(&reply).unwrap().split("-> ").skip(1).map(command);
+    commands.filter(|(name, _)| name != "done").collect()
+}
+
 fn copy_directory(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
@@ -108,7 +135,11 @@ fn version_1_still_opens() {
     for name in ["classic-1", "hybrid-passphrase-1"] {
         let (sample, directory) = (frozen.join(name), tempfile::tempdir().unwrap());
         copy_directory(&sample, directory.path());
-        let open = || Key::open(&directory, &mut |_| Ok("pa\u{308}ss".into())).unwrap();
+        let open = || {
+            let mut key = Key::open(&directory, &mut |_| Ok("pa\u{308}ss".into())).unwrap();
+            key.expire(start());
+            key
+        };
         let file = |name| fs::read(sample.join(name)).unwrap();
         assert_eq!(open().recipient(), &Recipient::of_directory(&sample).unwrap());
         assert_eq!(read(open().into(), &file("kept.age")), Ok(()));

@@ -69,6 +69,11 @@ impl MessageId {
         Self { interval, hash: std::array::from_fn(|i| bytes[8 + i]) }
     }
 
+    /// The id that a ciphertext for `key` claims, even one that no longer opens.
+    pub fn of(key: &PublicKey, ciphertext: &[u8]) -> Result<Self, Error> {
+        Ciphertext::parse(key, ciphertext).map(|ciphertext| ciphertext.id)
+    }
+
     fn new(key: &PublicKey, interval: u64, c: G2Affine) -> Self {
         let fields = [&key.digest()[..], &interval.to_be_bytes(), &c.to_bytes()];
         Self { interval, hash: hash::short("pfse/message", &fields) }

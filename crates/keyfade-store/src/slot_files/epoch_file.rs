@@ -37,6 +37,7 @@ impl EpochFile {
         slots: &SlotArray,
     ) -> io::Result<Draft> {
         let mut draft = NamedTempFile::new_in(directory)?;
+        files::keep_owner(draft.as_file(), draft.path())?;
         let (epoch, inode) = (epoch.to_be_bytes(), draft.as_file().metadata()?.ino().to_be_bytes());
         let mut buffer = [&Kind::SlotFile.header()[..], &epoch, salt, &inode, &[0; 8]].concat();
         let mut numbered = slots.numbered().peekable();

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use keyfade_broadcast::UserKey;
 use keyfade_file::group::{self, Group};
 use keyfade_file::{Afterwards, Encrypted, Keys};
 
@@ -12,7 +13,7 @@ pub(crate) struct Arguments {
     /// The file to decrypt [default: standard input]
     #[arg(value_name = "IN")]
     input: Option<PathBuf>,
-    /// A key directory, a member's key file, or an age identities file
+    /// A key directory, a member's key file, or an age identities file; - is standard input
     #[arg(short, long, value_name = "KEY")]
     identity: Vec<PathBuf>,
     /// The group.pub, for a file that is for a group; -i then names a user's key
@@ -27,12 +28,14 @@ pub(crate) struct Arguments {
     /// Where to write [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Replace OUT even with --forget or a read-once key, whose earlier output cannot be made again
+    #[arg(long, requires = "output")]
+    force: bool,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(path) = &arguments.group {
-        let keys =
-            arguments.identity.iter().map(group::read_user_key).collect::<Result<Vec<_>, _>>()?;
+        let keys = user_keys(&arguments.identity)?;
         let (group, input) = (Group::open(path)?, streams::input(arguments.input.as_deref())?);
         let mut output = streams::output(arguments.output.as_deref(), true)?;
         group.decrypt(&keys, input, &mut output)?;
@@ -45,9 +48,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let file = Encrypted::new(streams::input(arguments.input.as_deref())?)?;
     let output = streams::output(arguments.output.as_deref(), true)?;
-    let mut keys =
-        Keys::open(&arguments.identity, SystemTime::now(), &mut terminal::ask_passphrase)?;
-    if file.other_recipients() == ["scrypt"] {
+    let output = if arguments.force { output.force() } else { output };
+    let (now, ask) = (SystemTime::now(), &mut terminal::ask_passphrase);
+    let mut keys = Keys::open_for(&file, afterwards, &arguments.identity, now, ask)?;
+    if file.needs_passphrase() {
         let passphrase = terminal::ask_passphrase("Passphrase for the file");
         keys.add_passphrase(
             passphrase.map_err(|cause| Failure::other(format_args!("no passphrase: {cause}")))?,
@@ -56,4 +60,18 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         return Err(Failure::usage("name a key with -i"));
     }
     Ok(keys.decrypt(file, output, afterwards)?)
+}
+
+/// The keys that can be read. One that cannot never blocks the others.
+fn user_keys(paths: &[PathBuf]) -> Result<Vec<UserKey>, Failure> {
+    let (mut keys, mut failures) = (Vec::new(), Vec::new());
+    for path in paths {
+        match group::read_user_key(path) {
+            Ok(key) => keys.push(key),
+            Err(error) => failures.push(error),
+        }
+    }
+    let fatal = failures.pop_if(|_| keys.is_empty());
+    failures.iter().for_each(|error| tracing::warn!("skipping a key: {error}"));
+    fatal.map_or(Ok(keys), |error| Err(error.into()))
 }

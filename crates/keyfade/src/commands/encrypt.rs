@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use keyfade_file::group::Group;
-use keyfade_file::{Recipients, openpgp};
+use keyfade_file::{ErrorKind, Recipients, openpgp};
 
 use super::Names;
 use super::lists::GroupAudience;
@@ -18,10 +18,10 @@ pub(crate) struct Arguments {
     /// A keyfade or age recipient
     #[arg(short, long, group = "for")]
     recipient: Vec<String>,
-    /// A file of recipients, one to a line
+    /// A file of recipients, one to a line; - is standard input
     #[arg(short = 'R', long, value_name = "FILE", group = "for")]
     recipients_file: Vec<PathBuf>,
-    /// Encrypt to this key directory or identities file
+    /// Encrypt to this key directory or identities file, unless the key has forgotten the tag
     #[arg(short, long, value_name = "KEY", group = "for")]
     identity: Vec<PathBuf>,
     /// Encrypt to a passphrase alone, which can never forget
@@ -63,7 +63,14 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let (mut recipients, now) = (Recipients::default(), SystemTime::now());
     arguments.names.recipients(now)?.into_iter().for_each(|name| recipients.add_name(name));
     arguments.recipient.iter().try_for_each(|text| recipients.add(text))?;
-    arguments.identity.iter().try_for_each(|path| recipients.add_identity(path))?;
+    for path in &arguments.identity {
+        recipients.add_identity_with(path, &mut terminal::ask_passphrase).map_err(|error| {
+            match error.kind() == ErrorKind::Local && path.join("recipient.txt").exists() {
+                true => Failure::from(error).and("to go by its recipient.txt, name that with -R"),
+                false => error.into(),
+            }
+        })?;
+    }
     for path in &arguments.recipients_file {
         match &arguments.signer {
             Some(fingerprint) => recipients.push(openpgp::verify(path, fingerprint)?),

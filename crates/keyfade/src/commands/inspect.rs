@@ -3,11 +3,12 @@ mod files;
 mod groups;
 mod names;
 
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use keyfade_core::encoding::Kind;
-use keyfade_file::group;
+use keyfade_file::{Encrypted, group};
 
 use super::read_server_key;
 use crate::failure::Failure;
@@ -38,16 +39,24 @@ pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), F
     } else if path.is_dir() {
         files::describe_key(&mut report, &path)?;
     } else {
-        let bytes = start_of(&path)?;
+        let (bytes, rest) = start_of(&path)?;
+        let whole = bytes.as_slice().chain(rest);
         let start = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        if Kind::GroupPublicKey.labels(&bytes) {
+        let is_age = start.contains("age-encryption.org/") || start.contains("-----begin age");
+        if Kind::GroupFile.labels(&bytes) {
+            groups::describe_file(&mut report, whole, identity.as_deref())?;
+        } else if is_age {
+            let file =
+                Encrypted::new(whole).map_err(|error| Failure::from(error).in_file(&path))?;
+            files::describe_file(&mut report, file, identity.as_deref())?;
+        } else if !path.is_file() {
+            return Err(Failure::usage(format_args!(
+                "only an encrypted file can be inspected from a pipe; save {path:?} as a file"
+            )));
+        } else if Kind::GroupPublicKey.labels(&bytes) {
             groups::describe_group(&mut report, &path)?;
         } else if Kind::GroupUserKey.labels(&bytes) {
             groups::describe_user_key(&mut report, &path)?;
-        } else if Kind::GroupFile.labels(&bytes) {
-            groups::describe_file(&mut report, &path, identity.as_deref())?;
-        } else if start.contains("age-encryption.org/") || start.contains("-----begin age") {
-            files::describe_file(&mut report, &path, identity.as_deref())?;
         } else if start.contains("age-plugin-keyfade-") {
             names::describe_member_keys(&mut report, &path)?;
         } else if start.contains("keyfade-authority-") {
@@ -67,11 +76,10 @@ pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), F
     report.print(json)
 }
 
-/// Enough of a file to tell its kind.
-fn start_of(path: &Path) -> Result<Vec<u8>, Failure> {
-    let mut start = Vec::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
+/// Enough of a file to tell its kind, and the rest of it.
+fn start_of(path: &Path) -> Result<(Vec<u8>, File), Failure> {
+    let (mut start, file) = (Vec::new(), keyfade_store::files::open(path)?);
+    let read = (&file).take(1 << 16).read_to_end(&mut start);
     read.map_err(keyfade_store::Error::io("read", path))?;
-    Ok(start)
+    Ok((start, file))
 }

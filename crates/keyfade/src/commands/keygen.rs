@@ -54,7 +54,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 
     match (key.window(), key.expiry_of(now)) {
         (Window::Of(window), Some(expiry)) => tracing::info!(
-            "files expire {} after they are made: one made now, at {}; an unused key forgets \
+            "files expire {} after they are made: one made now, at {}; an unused key erases \
              nothing, so run `keyfade forget --expired` regularly",
             units::duration(window),
             units::time(expiry)
@@ -65,4 +65,5 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         "a backup of this key with its anchor can still read what the key forgets later"
     );
     print_line(key.recipient())
+        .map_err(|failure| failure.and("the key is made, and its recipient.txt has the recipient"))
 }

@@ -1,17 +1,17 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use keyfade_file::{Recipient, name_recipient_text, openpgp};
+use keyfade_file::{Key, Recipient, Recipients, name_recipient_text, openpgp};
 
 use super::Names;
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::units;
+use crate::{terminal, units};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("for").required(true))]
 pub(crate) struct Arguments {
-    /// The key's directory
+    /// The key's directory, or its recipient.txt, which needs no passphrase
     #[arg(value_name = "DIR", group = "for")]
     directory: Option<PathBuf>,
     /// A tag for every file encrypted to this recipient, even by age or sops
@@ -32,13 +32,29 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         let names = arguments.names.recipients(SystemTime::now())?;
         return names.iter().try_for_each(|name| print_line(name_recipient_text(name)));
     };
-    let untagged = Recipient::of_directory(directory)?;
+    let key = (directory.is_dir())
+        .then(|| Key::open(directory, &mut terminal::ask_passphrase))
+        .transpose()?;
+    let untagged =
+        key.as_ref().map_or_else(|| read(directory), |key| Ok(key.recipient().clone()))?;
     let recipient =
         arguments.tag.iter().try_fold(untagged, |recipient, tag| recipient.with_tag(tag))?;
+    if let Some(key) = key.filter(|_| recipient.tag_count() > 0) {
+        key.check_would_open(&recipient, SystemTime::now())?;
+    }
     match arguments.sign {
         Some(signer) => {
             print_line(openpgp::sign(&recipient, &signer, arguments.valid_for)?.trim_end())
         }
         None => print_line(recipient),
+    }
+}
+
+fn read(path: &Path) -> Result<Recipient, Failure> {
+    let mut listed = Recipients::default();
+    listed.add_file(path)?;
+    match listed.keyfade_recipients() {
+        [recipient] => Ok(recipient.clone()),
+        _ => Err(Failure::usage(format_args!("{path:?} must hold exactly one keyfade recipient"))),
     }
 }

@@ -22,10 +22,6 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { input, identity, output }: Arguments) -> Result<(), Failure> {
     let signer = MemberKeys::read(identity)?.signer(SystemTime::now())?;
-    let [source, target] = [&input, &output].map(|path| path.as_ref()?.canonicalize().ok());
-    if source.is_some() && source == target {
-        return Err(Failure::usage("the signature would replace the file that it signs"));
-    }
     let output = streams::output(output.as_deref(), false)?;
     let message = streams::message(input.as_deref())?;
     let signature = signer.sign(&message, Entropy::from_os().map_err(Failure::other)?);

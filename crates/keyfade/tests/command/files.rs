@@ -97,22 +97,114 @@ fn each_way_of_failing_has_its_own_code_and_words() {
 }
 
 #[test]
-fn a_key_long_unused_warns_until_its_owner_says_yes() {
+fn a_key_long_unused_refuses_at_once_and_erases_unattended() {
     let scratch = Scratch::new();
     let (day, now) = (std::time::Duration::from_secs(86_400), std::time::SystemTime::now());
     let options = keyfade_file::KeyOptions::new(keyfade_file::Window::Of(day));
-    let mut recipients = keyfade_file::Recipients::default();
-    recipients
-        .push(options.create(scratch.path("key"), now - 9 * day).unwrap().recipient().clone());
-    let mut file = Vec::new();
-    recipients.encrypt(now - 9 * day, &b"text"[..], &mut file).unwrap();
+    for name in ["new", "noted"] {
+        let mut key = options.clone().create(scratch.path(name), now - 9 * day).unwrap();
+        let mut recipients = keyfade_file::Recipients::default();
+        recipients.push(key.recipient().clone());
+        let file = fs::File::create(scratch.path(&format!("{name}.age"))).unwrap();
+        recipients.encrypt(now - 9 * day, &b"text"[..], file).unwrap();
+        if name == "noted" {
+            key.expire(now - day / 2);
+        }
+    }
+    let is_erased = |name| inspect(&scratch, &format!("{name}.age -i {name}"))["erased"] == true;
 
-    scratch.run("keyfade decrypt -i key", &file).ends(0, "nothing has expired");
-    scratch.run("setsid -w keyfade forget -i key --expired", b"").ends(2, "clock is wrong");
-    assert_eq!(inspect(&scratch, "key")["expiry"], "held");
-    scratch.run("keyfade forget -i key --expired --yes", b"").ends(0, "");
-    scratch.run("keyfade decrypt -i key", &file).ends(4, "has expired");
-    scratch.run("setsid -w keyfade forget -i key --expired", b"").ends(0, "");
+    scratch.run("keyfade decrypt -i new new.age", b"").ends(4, "not erased yet");
+    scratch.run("setsid -w keyfade forget -i new --expired", b"").ends(0, "long step");
+    assert!(inspect(&scratch, "new")["expiry"] == "held" && !is_erased("new"));
+    let dry_run = scratch.run("keyfade forget -i new --expired --yes --dry-run new.age", b"");
+    assert!(dry_run.ends(0, "would erase").text() == "new.age\n" && !is_erased("new"));
+    scratch.run("keyfade forget -i new --expired --yes", b"").ends(0, "erased every file");
+
+    scratch.run("setsid -w keyfade forget -i noted --expired", b"").ends(0, "erased every file");
+    assert!(is_erased("new") && is_erased("noted"));
+}
+
+#[test]
+fn a_journal_is_summarised_and_applied_only_with_consent() {
+    let scratch = Scratch::new();
+    scratch.keygen("key", "--window never");
+    for line in [
+        "keyfade encrypt -i key -o a.age",
+        "keyfade encrypt -i key -o b.age",
+        "cp -r key backup",
+        "keyfade forget -i key a.age",
+        "keyfade forget -i key --between 2020-01-01T00:00Z 2190-01-01T00:00Z --yes",
+    ] {
+        scratch.run(line, b"text").ends(0, "");
+    }
+    let journal = fs::read(scratch.path("key/journal.txt")).unwrap();
+    let apply = |options: &str, journal: &[u8]| {
+        scratch.run(&format!("setsid -w keyfade forget -i backup --journal - {options}"), journal)
+    };
+    let summary = "1 file, 0 tags and 1 span of time; every file dated from 2020-01-01T00:00:00Z";
+    assert!(apply("", &journal).ends(2, summary).stderr.contains("add --yes"));
+    assert_eq!(apply("--dry-run b.age", &journal).ends(0, summary).text(), "b.age\n");
+    let last_line = journal.trim_ascii().iter().rposition(|&byte| byte == b'\n').unwrap();
+    apply("--yes", &journal[..=last_line]).ends(5, "cut off: it has 1 of its 2 entries");
+    scratch.run("keyfade decrypt -i backup a.age", b"").ends(0, "");
+    apply("--yes", &journal).ends(0, summary);
+    scratch.run("keyfade decrypt -i backup b.age", b"").ends(4, "");
+}
+
+#[test]
+fn whoever_else_opens_a_forgotten_file_is_named() {
+    let scratch = Scratch::new();
+    for name in ["key", "other"] {
+        scratch.keygen(name, "--window never");
+    }
+    scratch.run("keyfade authority init -o org --scheme boneh-franklin", b"").ends(0, "");
+    let plain = "age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p";
+    for name in ["a", "b"] {
+        let to = format!("-i key -i other -r {plain} --authority org/authority.pub --to ann");
+        scratch.run(&format!("keyfade encrypt {to} --tag t -o {name}"), b"text").ends(0, "");
+    }
+    let other = inspect(&scratch, "other")["key_id"].as_str().unwrap().to_owned();
+    for line in [
+        "forget -i key --tag t --dry-run a",
+        "forget -i key a --dry-run",
+        "forget -i key a",
+        "forget -i key a",
+        "decrypt -i key --forget b",
+        "decrypt -i key b",
+        "inspect b -i key",
+    ] {
+        let ran = scratch.run(&format!("keyfade {line}"), b"");
+        let said = ran.text() + &ran.stderr;
+        let (_, readers) = said.split_once("may still open for").expect(line);
+        assert!([&other, "\"ann\"", "X25519"].iter().all(|it| readers.contains(it)), "{said}");
+    }
+}
+
+#[test]
+fn any_input_may_be_a_pipe_or_the_error_says_that_it_cannot() {
+    let scratch = Scratch::new();
+    scratch.keygen("key", "--window never");
+    let shell = |line: &str| {
+        fs::write(scratch.path("script"), line).unwrap();
+        scratch.run("sh script", b"")
+    };
+    for (line, code, message) in [
+        ("echo text > plain; keyfade group init -o club --users 3", 0, ""),
+        ("keyfade group issue club 1 -o 1.key", 0, ""),
+        ("cat key/recipient.txt | keyfade encrypt -R - -o file plain", 0, ""),
+        ("cat key/identity.txt | keyfade decrypt -i - file | cmp - plain", 0, ""),
+        ("cat key/identity.txt | keyfade decrypt -i -", 2, "only once"),
+        ("cat key/recipient.txt | keyfade encrypt -R - -", 2, "only once"),
+        ("cat file | keyfade inspect - -i key | grep readable", 0, ""),
+        ("cat key/recipient.txt | keyfade inspect -", 2, "from a pipe"),
+        ("cat file | keyfade forget -i key /dev/stdin --dry-run", 0, "1 of 1 files"),
+        ("cat file | keyfade forget -i key -", 0, "forgot"),
+        ("echo 1 | keyfade encrypt --group club/group.pub --members - -o file plain", 0, ""),
+        ("cat 1.key | keyfade decrypt --group club/group.pub -i absent -i - file", 0, "skipping"),
+        ("cat club/group.pub | keyfade decrypt --group - -i 1.key file", 2, "cannot be a pipe"),
+    ] {
+        shell(line).ends(code, message);
+    }
 }
 
 #[test]
@@ -125,7 +217,8 @@ fn a_passphrase_never_comes_from_the_data() {
     };
     with("right", "keygen -o key --window 1d --passphrase --anchor anchor --post-quantum", b"")
         .ends(0, "");
-    let file = scratch.run("keyfade encrypt -i key", b"open sesame\n").ends(0, "").stdout;
+    scratch.run("setsid -w keyfade encrypt -i key", b"open sesame\n").ends(1, "name that with -R");
+    let file = with("right", "encrypt -i key", b"open sesame\n").ends(0, "").stdout;
 
     scratch.run("setsid -w keyfade decrypt -i key", &file).ends(1, "cannot ask on a terminal");
     with("wrong", "decrypt -i key", &file).ends(1, "not the passphrase");

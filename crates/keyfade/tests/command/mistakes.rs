@@ -91,3 +91,107 @@ fn a_key_of_the_wrong_kind_is_wrong_usage_unless_it_just_fails_to_open_the_file(
         scratch.run(&format!("keyfade {line}"), b"text").ends(code, message);
     }
 }
+
+#[test]
+fn a_message_that_was_read_once_is_replaced_only_by_force() {
+    let scratch = Scratch::new();
+    scratch.keygen("box", "--window 30d --read-once");
+    scratch.keygen("key", "--window 30d");
+    for (key, name) in [("box", "a"), ("box", "b"), ("key", "c")] {
+        let line = format!("keyfade encrypt -i {key} -o {name}.age");
+        scratch.run(&line, name.as_bytes()).ends(0, "");
+    }
+    fs::write(scratch.path("tip"), "").unwrap();
+    std::os::unix::fs::symlink("tip", scratch.path("link")).unwrap();
+    for (options, code, contents) in [
+        ("-i box -o tip a.age", 0, "a"),
+        ("-i box -o tip b.age", 2, "a"),
+        ("-i box -o link b.age", 2, "a"),
+        ("-i box --keep -o tip b.age", 2, "a"),
+        ("-i key --forget -o tip c.age", 2, "a"),
+        ("-i box --force -o tip b.age", 0, "b"),
+        ("-i key -o tip c.age", 0, "c"),
+        // Equal contents lose nothing.
+        ("-i key --forget -o tip c.age", 0, "c"),
+    ] {
+        let message = if code == 2 { "--force" } else { "" };
+        scratch.run(&format!("keyfade decrypt {options}"), b"").ends(code, message);
+        assert_eq!(fs::read_to_string(scratch.path("tip")).unwrap(), contents, "{options}");
+    }
+}
+
+#[test]
+fn no_command_writes_over_its_own_input() {
+    let scratch = Scratch::new();
+    scratch.keygen("key", "--window never");
+    let shell = |line: &str| {
+        fs::write(scratch.path("script"), line).unwrap();
+        scratch.run("sh -e script", b"")
+    };
+    shell(
+        "echo text > plain; keyfade encrypt -i key -o file plain; ln -s file soft; ln file hard
+        cp key/recipient.txt to; keyfade group init -o club --users 3; echo 1 > list
+        keyfade authority init -o org --scheme boneh-franklin; keyfade authority issue org a -o a",
+    )
+    .ends(0, "");
+    let contents = || shell("cat plain file to list key/key").stdout;
+    let before = contents();
+    for line in [
+        "keyfade encrypt -i key -o plain plain",
+        "keyfade encrypt -i key -o ./plain < plain",
+        "keyfade encrypt -i key plain >> plain",
+        "keyfade encrypt -i key -o /dev/stdout plain >> plain",
+        "keyfade encrypt -R to -o to plain",
+        "keyfade encrypt --group club/group.pub --members list -o list plain",
+        "keyfade decrypt -i key --forget --force -o soft file",
+        "keyfade decrypt -i key -o hard soft",
+        "keyfade decrypt -i key --forget < file >> hard",
+        "keyfade decrypt -i key file >> key/key",
+        "KEYFADE_PASSPHRASE_FILE=plain keyfade encrypt -p -o plain list",
+        "keyfade sign -i a < plain >> plain",
+        "keyfade inspect file >> file",
+        "keyfade forget -i key --tag t --dry-run file >> file",
+        "keyfade-gpg -e -r $(cat to) -o plain plain",
+        "KEYFADE_IDENTITY=key keyfade-gpg -d -o soft file",
+    ] {
+        shell(line).ends(2, "inputs are never overwritten");
+    }
+    assert!(contents() == before);
+    scratch.run("keyfade decrypt -i key file", b"").ends(0, "");
+}
+
+#[test]
+fn no_file_is_made_that_a_key_at_hand_would_never_open() {
+    let scratch = Scratch::new();
+    let recipient = scratch.keygen("key", "--window never");
+    let tagged = scratch.run("keyfade recipient key/recipient.txt --tag t", b"").ends(0, "").text();
+    scratch.run("keyfade forget -i key --tag t --yes", b"").ends(0, "");
+    for line in [
+        "keyfade encrypt -i key --tag T -o file".into(),
+        format!("keyfade encrypt -i key/identity.txt -r {tagged} -o file"),
+        "keyfade recipient key --tag T".into(),
+        format!("env KEYFADE_IDENTITY=key keyfade-gpg -e -r {tagged} -o file"),
+    ] {
+        assert!(scratch.run(&line, b"text").ends(4, "would never open").stdout.is_empty());
+    }
+    assert!(!scratch.path("file").exists());
+
+    fs::write(scratch.path("key/recipient.txt"), scratch.keygen("other", "--window 1d")).unwrap();
+    let file = scratch.run("keyfade encrypt -i key", b"text").ends(0, "was replaced").stdout;
+    assert_eq!(scratch.run("keyfade recipient key", b"").text().trim(), recipient);
+    scratch.run("keyfade decrypt -i key", &file).ends(0, "");
+}
+
+#[test]
+fn a_damaged_copy_is_forgotten_only_by_its_own_flag() {
+    let scratch = Scratch::new();
+    scratch.keygen("key", "--window never");
+    let file = scratch.run("keyfade encrypt -i key", &[7; 300_000]).ends(0, "").stdout;
+    fs::write(scratch.path("part"), [&file[..100_000], b"junk"].concat()).unwrap();
+    for options in ["", "--yes"] {
+        scratch.run(&format!("keyfade forget -i key part {options}"), b"").ends(5, "damaged");
+    }
+    scratch.run("keyfade decrypt -i key", &file).ends(0, "");
+    scratch.run("keyfade forget -i key part --header-only", b"").ends(0, "forgot \"part\"");
+    scratch.run("keyfade decrypt -i key", &file).ends(4, "");
+}

@@ -193,3 +193,55 @@ fn age_encrypts_to_a_name_and_decrypts_with_a_member_s_keys() {
         }
     });
 }
+
+#[test]
+fn age_and_sops_name_a_missing_passphrase_and_ask_for_no_other() {
+    let sops = setting("SOPS");
+    each_age(|scratch, age| {
+        fs::write(scratch.path("word"), "word").unwrap();
+        fs::write(scratch.path("plain.yaml"), "a: b\n").unwrap();
+        let keygen = "env KEYFADE_PASSPHRASE_FILE=word keyfade keygen -o key --window never -p";
+        let locked = scratch.run(keygen, b"").ends(0, "").text();
+        let open = scratch.keygen("open", "--window never");
+        let decrypt = |recipient: &str| {
+            let file = scratch.run(&format!("{age} -r {recipient}"), b"text").ends(0, "").stdout;
+            scratch
+                .run(&format!("setsid -w {age} -d -i key/identity.txt -i open/identity.txt"), &file)
+        };
+        decrypt(&locked).ends(1, "needs its passphrase");
+        assert_eq!(decrypt(&open).ends(0, "").stderr, "");
+
+        let line = format!("{sops} encrypt --age {locked} --output secret.yaml plain.yaml");
+        scratch.run(&line, b"").ends(0, "");
+        let line = format!("SOPS_AGE_KEY_FILE=key/identity.txt {sops} decrypt secret.yaml");
+        let ran = scratch.run(&format!("setsid -w env {line}"), b"");
+        assert!(ran.code != 0 && ran.stderr.contains("KEYFADE_PASSPHRASE_FILE"), "{}", ran.stderr);
+        scratch.run(&format!("env KEYFADE_PASSPHRASE_FILE=word {line}"), b"").ends(0, "");
+    });
+}
+
+#[test]
+fn sops_shows_that_a_file_is_about_to_expire_and_rotating_renews_it() {
+    let (scratch, sops) = (Scratch::new(), setting("SOPS"));
+    // A plugin whose clock is behind dates the file in the window's last quarter.
+    let recipient = scratch.keygen("key", "--window 100d");
+    fs::create_dir(scratch.path("behind")).unwrap();
+    let plugin = env!("CARGO_BIN_EXE_age-plugin-keyfade");
+    let script = scratch.path("behind/age-plugin-keyfade");
+    fs::write(&script, format!("#!/bin/sh\nexec faketime -f -90d {plugin} \"$@\"")).unwrap();
+    fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    fs::write(scratch.path("plain.yaml"), "a: b\n").unwrap();
+    let line =
+        format!("PATH=$PWD/behind:$PATH {sops} encrypt --age {recipient} plain.yaml >secret.yaml");
+    fs::write(scratch.path("script"), line).unwrap();
+    scratch.run("sh script", b"").ends(0, "");
+
+    let run = |line: &str| {
+        let line = format!("env SOPS_AGE_KEY_FILE=key/identity.txt {sops} {line}");
+        scratch.run(&line, b"").ends(0, "").stderr
+    };
+    run(r#"set secret.yaml ["a"] "c""#);
+    assert!(run("decrypt secret.yaml").contains("this file expires at"));
+    run("rotate -i secret.yaml");
+    assert_eq!(run("decrypt secret.yaml"), "");
+}

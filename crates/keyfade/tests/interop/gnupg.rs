@@ -141,10 +141,12 @@ fn pass_moves_from_gpg_to_keyfade_and_works_there() {
     assert_eq!(pass("show bank").trim().len(), 20);
     assert!(pass("grep hunter").contains("work"));
 
-    let before = stored("mail/work");
-    pass("mv mail/work mail/job");
-    assert_eq!(stored("mail/job"), before, "it was encrypted again for no reason");
-    scratch.run("keyfade forget -i key store/mail/job.gpg", b"").ends(0, "");
-    assert!(run("show mail/job", b"").stderr.contains("has forgotten"));
+    for (change, from, to) in [("cp", "mail/work", "mail/copy"), ("mv", "mail/copy", "mail/job")] {
+        fs::write(scratch.path("history"), stored(from)).unwrap();
+        pass(&format!("{change} {from} {to}"));
+        scratch.run("keyfade forget -i key history", b"").ends(0, "");
+        assert_eq!(pass(&format!("show {to}")), "hunter2\nedited\n");
+    }
+    assert!(run("show mail/work", b"").stderr.contains("has forgotten"));
     assert_eq!(pass("show old"), "from gpg\n");
 }

@@ -1,7 +1,9 @@
 //! keyfade against programs that know nothing of it. A missing program or setting fails its test.
 
+mod accounts;
 mod age;
 mod cluster;
+mod disk_faults;
 mod gnupg;
 mod guides;
 mod observers;

@@ -1,15 +1,16 @@
-//! Inspecting changes no key, so what is past its window shows as readable until it is erased.
+//! File keys, recipients and age files. Inspecting erases nothing, and is no use of the key.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
 use data_encoding::HEXLOWER;
-use keyfade_file::{ErrorKind, Key, Recipient, Recipients, Window};
+use keyfade_file::{Encrypted, ErrorKind, Key, Recipient, Recipients, Window};
 use serde_json::json;
 
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::{streams, terminal, units};
+use crate::{terminal, units};
 
 pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failure> {
     let key = Key::open(path, &mut terminal::ask_passphrase)?;
@@ -46,12 +47,17 @@ pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failu
     report.add("punctures", key.punctures(), json!({"punctures": key.punctures()}));
 
     let expiry = key.select_expired(now);
-    let (text, state) = match (expiry.selection().is_empty(), expiry.is_suspect()) {
-        (true, _) => ("up to date", "current"),
-        (_, false) => ("due at the key's next use", "due"),
-        (_, true) => {
-            ("held back, in case the clock is wrong; run `keyfade forget --expired`", "held")
-        }
+    let (text, state) = match (expiry.selection().is_empty(), expiry.believed_from()) {
+        (true, _) => ("up to date".into(), "current"),
+        (_, None) => ("expired files are refused, and erased at the key's next use".into(), "due"),
+        (_, Some(time)) => (
+            format!(
+                "expired files are refused; the clock has made a long step, so erasing them takes \
+                 a use of the key now and another from {}, or `keyfade forget --expired --yes`",
+                units::time(time)
+            ),
+            "held",
+        ),
     };
     report.add("expiry", text, json!({"expiry": state}));
     Ok(())
@@ -78,10 +84,9 @@ pub(super) fn describe_recipients(report: &mut Report, path: &Path) -> Result<()
 
 pub(super) fn describe_file(
     report: &mut Report,
-    path: &Path,
+    file: Encrypted<impl Read>,
     identity: Option<&Path>,
 ) -> Result<(), Failure> {
-    let file = streams::encrypted(path)?;
     report.add("kind", "an encrypted file", json!({"kind": "file", "recipients": []}));
     let (labels, mut rows) = (file.labels(), Vec::new());
     for label in &labels {
@@ -101,13 +106,19 @@ pub(super) fn describe_file(
     report.add("other recipients", text, json!({"recipients": rows, "other_recipients": others}));
 
     let Some(identity) = identity else { return Ok(()) };
-    if identity.is_file() {
+    if identity.exists() && !identity.is_dir() {
         return super::names::describe_readability(report, identity, &file.addresses());
     }
-    let key = Key::open(identity, &mut terminal::ask_passphrase)?;
+    let mut key = Key::open(identity, &mut terminal::ask_passphrase)?;
+    key.unlock();
     let ours = labels.iter().filter(|label| label.key_id() == key.recipient().key_id());
-    let until = ours.filter_map(|label| key.expiry_of(label.dated().start)).max().map(units::time);
+    let expiry = ours.filter_map(|label| key.expiry_of(label.dated().start)).max();
+    let (until, others) = (expiry.map(units::time), file.other_readers([key.recipient()]));
     let (text, status) = match key.select_file(file) {
+        Ok(_) if expiry.is_some_and(|expiry| expiry <= SystemTime::now()) => (
+            "the file has expired and is refused, but the key has yet to erase it".into(),
+            json!({"status": "expired", "erased": false}),
+        ),
         Ok(_) => {
             let text = format!("readable until {}", until.as_deref().unwrap_or("it is forgotten"));
             report.add("status", text, json!({"status": "readable", "readable_until": until}));
@@ -116,14 +127,16 @@ pub(super) fn describe_file(
         Err(error) => (
             error.to_string(),
             match error.kind() {
-                ErrorKind::Forgotten => "forgotten",
-                ErrorKind::Expired => "expired",
-                ErrorKind::NotForKey => "not-for-key",
-                _ => "damaged",
+                ErrorKind::Forgotten => json!({"status": "forgotten"}),
+                ErrorKind::Expired => json!({"status": "expired", "erased": true}),
+                ErrorKind::Replaced => json!({"status": "replaced"}),
+                ErrorKind::NotForKey => json!({"status": "not-for-key"}),
+                ErrorKind::Damaged => json!({"status": "damaged"}),
+                _ => return Err(error.into()),
             },
         ),
     };
-    report.add("status", text, json!({"status": status}));
+    report.add("status", others.map_or(text.clone(), |it| format!("{text}; {it}")), status);
     Ok(())
 }
 

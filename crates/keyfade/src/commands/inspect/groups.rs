@@ -1,3 +1,4 @@
+use std::io::Read;
 use std::path::Path;
 
 use keyfade_file::group::{Group, read_label, read_user_key};
@@ -6,7 +7,6 @@ use serde_json::json;
 use crate::commands::group::{describe, entries};
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::streams;
 
 const ENTRIES_IN_TEXT: usize = 10;
 const ENTRIES_IN_JSON: usize = 100_000;
@@ -32,10 +32,10 @@ pub(super) fn describe_user_key(report: &mut Report, path: &Path) -> Result<(), 
 
 pub(super) fn describe_file(
     report: &mut Report,
-    path: &Path,
+    file: impl Read,
     key_file: Option<&Path>,
 ) -> Result<(), Failure> {
-    let label = read_label(streams::input(Some(path))?)?;
+    let label = read_label(file)?;
     let (group, audience) = (label.group().to_string(), label.audience());
     report.add("kind", "a file for a group", json!({"kind": "group-file"}));
     report.add("group", &group, json!({"group": group}));

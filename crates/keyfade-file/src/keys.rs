@@ -1,0 +1,141 @@
+//! Gathering the keys to try on a file. One that cannot be used never blocks the others.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::identities::{self, Identity};
+use crate::{
+    Afterwards, AskPassphrase, Encrypted, Error, ErrorKind, Key, MemberKeys, public_files,
+};
+
+/// The keys and age identities to try on a file.
+#[derive(Default)]
+pub struct Keys {
+    /// In the order of their canonical paths, which is the order in which they are locked.
+    pub(crate) ours: Vec<Key>,
+    pub(crate) member: MemberKeys,
+    pub(crate) plain: Vec<Box<dyn age::Identity>>,
+    /// Why each of the other keys that were named cannot be tried.
+    pub(crate) unusable: Vec<Error>,
+}
+
+impl Keys {
+    /// Opens key directories, members' key files and age identities files, and lets each key
+    /// [expire](Key::expire). No lock outlives the call.
+    ///
+    /// It fails only if none of them can be used. [`Self::open_for`] asks for fewer passphrases.
+    pub fn open(
+        paths: &[impl AsRef<Path>],
+        now: SystemTime,
+        ask: AskPassphrase<'_>,
+    ) -> Result<Self, Error> {
+        let (mut keys, directories) = Self::load(paths);
+        directories.iter().for_each(|directory| keys.add(Key::open(directory, ask), now));
+        keys.unless_empty()
+    }
+
+    /// Like [`Self::open`], for one file. It asks for a key's passphrase only if the file is for
+    /// that key, and either no other key opens it or that key has to forget it.
+    pub fn open_for(
+        file: &Encrypted<impl Read>,
+        afterwards: Afterwards,
+        paths: &[impl AsRef<Path>],
+        now: SystemTime,
+        ask: AskPassphrase<'_>,
+    ) -> Result<Self, Error> {
+        let ((mut keys, directories), mut locked) = (Self::load(paths), Vec::new());
+        for directory in directories {
+            match Key::open_unless_locked(&directory).transpose() {
+                Some(opened) => keys.add(opened, now),
+                None => locked.push(directory),
+            }
+        }
+        for directory in locked {
+            let forgets = match afterwards {
+                Afterwards::AsEachKeySays => public_files::look_read_once(&directory),
+                _ => afterwards == Afterwards::Forget,
+            };
+            if !public_files::may_open(&directory, file.stanzas()) {
+                keys.unusable.push(Error::new(
+                    ErrorKind::NotForKey,
+                    format_args!(
+                        "the file is not for this key, going by the recipient.txt in {directory:?}"
+                    ),
+                ));
+            } else if forgets || keys.unlock(file).is_err() {
+                keys.add(Key::open(&directory, ask), now);
+            }
+        }
+        keys.ours.sort_by(|a, b| a.path().cmp(b.path()));
+        // A file made with a passphrase needs none of these keys.
+        if file.needs_passphrase() { Ok(keys) } else { keys.unless_empty() }
+    }
+
+    /// Also tries a passphrase, for a file that was made with one.
+    pub fn add_passphrase(&mut self, passphrase: String) {
+        self.plain.push(Box::new(age::scrypt::Identity::new(passphrase.into())));
+    }
+
+    /// Reads the identities files, and lists each key directory once.
+    fn load(paths: &[impl AsRef<Path>]) -> (Self, BTreeSet<PathBuf>) {
+        let (mut keys, mut directories) = (Self::default(), BTreeSet::new());
+        for identity in paths.iter().flat_map(|path| identities::load_each(path.as_ref())) {
+            match identity {
+                Ok(Identity::Directory(path)) => drop(directories.insert(path)),
+                Ok(Identity::Member(issued)) => keys.member.add(issued),
+                Ok(Identity::Age(identity, _)) => keys.plain.push(identity),
+                // One cause is enough, and a file of junk would otherwise give one for each line.
+                Err(_) if keys.unusable.len() > paths.len() => {}
+                Err(error) => keys.unusable.push(error),
+            }
+        }
+        (keys, directories)
+    }
+
+    fn add(&mut self, opened: Result<Key, Error>, now: SystemTime) {
+        match opened {
+            Ok(mut key) => {
+                key.expire(now);
+                key.unlock();
+                self.ours.push(key);
+            }
+            Err(error) => self.unusable.push(error),
+        }
+    }
+
+    fn unless_empty(self) -> Result<Self, Error> {
+        let is_empty = self.ours.is_empty()
+            && self.plain.is_empty()
+            && self.member.addresses().next().is_none();
+        match self.most_telling_failure().filter(|_| is_empty) {
+            Some(error) => Err(error),
+            None => Ok(self),
+        }
+    }
+
+    pub(crate) fn most_telling_failure(&self) -> Option<Error> {
+        self.unusable.iter().rev().cloned().reduce(crate::stanza::more_telling)
+    }
+}
+
+impl From<Key> for Keys {
+    fn from(mut key: Key) -> Self {
+        key.unlock();
+        Self { ours: vec![key], ..Self::default() }
+    }
+}
+
+impl From<MemberKeys> for Keys {
+    fn from(member: MemberKeys) -> Self {
+        Self { member, ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keys").field("keyfade", &self.ours).finish_non_exhaustive()
+    }
+}
