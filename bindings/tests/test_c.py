@@ -42,7 +42,7 @@ def certificates(tmp_path_factory):
     """Two self-signed certificates, each followed by its key."""
     files = [tmp_path_factory.mktemp("pem") / "file.pem" for _ in range(4)]
     request = ["req", "-x509", "-nodes", "-subj", "/CN=localhost"]
-    request += ["-addext", "subjectAltName=DNS:localhost"]
+    request += ["-addext", "subjectAltName=DNS:localhost,DNS:*.wild.test"]
     kinds = [["ed25519"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]]
     for kind, (certificate, key) in zip(kinds, [files[:2], files[2:]], strict=True):
         run("openssl", *request, "-newkey", *kind, "-out", certificate, "-keyout", key)

@@ -6,26 +6,25 @@ use std::os::unix::fs::MetadataExt;
 use data_encoding::HEXLOWER;
 use ed25519_dalek::{Signer, SigningKey};
 use keyfade_core::encoding::HEADER_LEN;
+use keyfade_core::time::{BootTime, Reading, WallTime};
 use keyfade_core::{hash, text};
+use keyfade_flight::admission::{Request, Verdict};
 use keyfade_flight::catalog::{Catalog, Lineage};
-use keyfade_flight::clock::Reading;
 use keyfade_flight::refresh::{KnownServer, Refresh};
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
-use keyfade_flight::verdict::Verdict;
 use keyfade_flight::{Reason, ServerKey, answer};
 use keyfade_puncture::bfe::{Ciphertext, PublicKey, Scheme, SecretKey};
 use keyfade_puncture::tb_bfe;
-use keyfade_store::memory_store::{Flight, MemoryStore};
-use keyfade_store::slot_files::SlotFiles;
-use keyfade_store::slots::SlotArray;
-use keyfade_store::store_key::{self, StoreKey};
-use keyfade_store::taken_set::TakenSet;
+use keyfade_server::local::{ReplayRecord, SlotFiles, SlotTable};
+use keyfade_server::slots::SlotArray;
+use keyfade_server::store_key::{self, StoreKey};
 
 use crate::Cases;
 use crate::support::*;
 
 const SERVER_LABEL: &str = "keyfade-server-";
-const READING: Reading = Reading { boot: 1000, wall: NOW_MILLIS };
+const READING: Reading = Reading { boot: BootTime::from_millis(1000), wall: NOW };
 
 pub fn cases() -> Cases {
     let mut cases = Cases::default();
@@ -33,7 +32,7 @@ pub fn cases() -> Cases {
     Scheme::ALL.iter().for_each(|&scheme| ciphertexts(&mut cases, scheme));
     signed_ciphertexts(&mut cases);
     announcements(&mut cases);
-    taken_sets(&mut cases);
+    replay_records(&mut cases);
     slot_files(&mut cases);
     let urls = ["redis://127.0.0.1:6379", "rediss://ann:p%40ss@localhost:1/2,rediss://[::1]:7"];
     cases.add("store-address", urls.map(Vec::from), |bytes| {
@@ -116,7 +115,7 @@ fn announcements(cases: &mut Cases) {
         server_key(text::encode(SERVER_LABEL, bytes).as_bytes())
     });
     cases.add("refresh", [sample("refresh-1")], |bytes| {
-        consult(KnownServer::refreshed(Refresh::from_bytes(bytes).ok()?, NOW_MILLIS, NOW_MILLIS))
+        consult(KnownServer::refreshed(Refresh::from_bytes(bytes).ok()?, NOW, NOW))
     });
     cases.add("client-cache", [sample("client-cache-1")], |bytes| {
         consult(KnownServer::from_bytes(bytes).ok()?)
@@ -134,7 +133,7 @@ fn announcements(cases: &mut Cases) {
 }
 
 fn consult(known: KnownServer) -> Option<()> {
-    for wall in [0, NOW_MILLIS] {
+    for wall in [WallTime::ZERO, NOW] {
         let _ = (known.epoch(wall), known.wants_refresh(wall), known.is_valid(wall));
     }
     assert_eq!(KnownServer::from_bytes(&known.to_bytes()).map(drop), Ok(()));
@@ -143,8 +142,8 @@ fn consult(known: KnownServer) -> Option<()> {
 
 fn plan(catalog: Catalog) -> Option<()> {
     let schedule = catalog.schedule;
-    let _ = (catalog.ends(), catalog.step_of(schedule.first_open(NOW_MILLIS)));
-    let _ = (schedule.close_of(schedule.pick(NOW_MILLIS)), schedule.first_ahead(NOW_MILLIS));
+    let _ = (catalog.ends(), catalog.step_of(schedule.first_open(NOW)));
+    let _ = (schedule.close_of(schedule.pick(NOW)), schedule.first_ahead(NOW));
     assert_eq!(Catalog::from_bytes(&catalog.to_bytes()).map(drop), Ok(()));
     Some(())
 }
@@ -158,24 +157,27 @@ fn write_as_original(name: &str, bytes: &[u8], inode_at: usize) -> Option<()> {
     Some(())
 }
 
-fn taken_sets(cases: &mut Cases) {
+fn replay_records(cases: &mut Cases) {
     const STAMP_AT: usize = 56;
-    let schedule = sample_catalog().schedule;
+    let catalog = sample_catalog();
     let open = move || {
-        let taken = TakenSet::open(&scratch("taken"), Some([1; 16]), READING.boot, false).unwrap();
+        let record =
+            ReplayRecord::open(&scratch("taken"), Some([1; 16]), READING.boot, false).unwrap();
         let is_trusted = fs::metadata(scratch("taken")).unwrap().len() > 0;
-        let mut store = MemoryStore::new(taken, READING, Some(NOW_MILLIS), false).unwrap();
-        store.mark_spent(&[0; 32], schedule, 1);
-        store.claim(Flight { key: &[0; 32], epoch: 0, tag: &[3; 32], slots: &[1] }, None, READING);
-        store.pause(&[0; 32], READING);
-        store.sweep(READING);
+        let mut table = SlotTable::new(record, READING, Some(NOW), false).unwrap();
+        let key = catalog.key.id();
+        table.mark_spent(&catalog, 1);
+        table
+            .claim(Request { key, epoch: 0, tag: &[3; 32], slots: &[1], declining: None }, READING);
+        table.pause(key, READING);
+        table.sweep(READING);
         is_trusted.then_some(())
     };
     open();
     let mut seed =
         [fs::read(scratch("taken")).unwrap(), vec![0; 8], vec![3; 32], vec![0; 24]].concat();
     seed[STAMP_AT] = 1;
-    cases.add("taken-set", [seed], move |bytes| {
+    cases.add("replay-record", [seed], move |bytes| {
         write_as_original("taken", bytes, HEADER_LEN + 16)?;
         open()
     });

@@ -12,7 +12,7 @@ use keyfade_file::{
 };
 use keyfade_puncture::pfse::{HelperKey, Label, PublicKey, SecretKey};
 use keyfade_puncture::ppke;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 
 use crate::Cases;
 use crate::support::*;
@@ -73,10 +73,10 @@ fn green_miers(cases: &mut Cases) {
 }
 
 fn key_directories(cases: &mut Cases) {
-    let sample = |name| frozen("keyfade-store", &format!("key-directory-1/{name}"));
+    let sample = |name| frozen("keyfade-vault", &format!("key-directory-1/{name}"));
     for file in ["key", "anchor"] {
         cases.add(format!("directory-{file}"), [sample(file)], move |bytes| {
-            let directory = thawed("keyfade-store", "key-directory-1", "directory");
+            let directory = thawed("keyfade-vault", "key-directory-1", "directory");
             fs::write(directory.join(file), bytes).unwrap();
             KeyDirectory::open(directory).ok().map(drop)
         });
@@ -93,7 +93,7 @@ fn anchors(cases: &mut Cases) {
     // Without slashes or dots, each path stays inside the scratch directory.
     cases.add("anchor-path", [b"elsewhere\0pointing\n".to_vec()], |bytes| {
         bytes.iter().all(|byte| !b"/.".contains(byte)).then_some(())?;
-        let directory = thawed("keyfade-store", "key-directory-1", "anchors/pointing");
+        let directory = thawed("keyfade-vault", "key-directory-1", "anchors/pointing");
         fs::rename(directory.join("anchor"), scratch("anchors/elsewhere")).unwrap();
         let parent = scratch("anchors/").into_os_string().into_encoded_bytes();
         let paths = bytes.split(|&byte| byte == 0).map(|name| [&parent, name].concat());
@@ -110,10 +110,10 @@ fn anchors(cases: &mut Cases) {
         let mut slot =
             [&Kind::Anchor.header()[..], &[ARGON2ID], costs.as_flattened(), rest].concat();
         slot.resize(slot.len().next_multiple_of(4096), 0);
-        let directory = thawed("keyfade-store", "key-directory-1", "wrapped");
+        let directory = thawed("keyfade-vault", "key-directory-1", "wrapped");
         fs::write(directory.join("anchor"), slot).unwrap();
         let error = KeyDirectory::open_with(directory, || Ok("guess".into())).unwrap_err();
-        matches!(error, keyfade_store::Error::WrongPassphrase(_)).then_some(())
+        matches!(error, keyfade_vault::Error::WrongPassphrase(_)).then_some(())
     });
 }
 

@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use keyfade_core::Entropy;
-use keyfade_flight::clock::Reading;
+use keyfade_core::time::{BootTime, Reading};
+use keyfade_flight::server_key::KeyFields;
 use keyfade_net::{EarlyData, Server};
 use tokio::io::AsyncReadExt;
 use tokio::runtime::{Builder, Runtime};
@@ -85,8 +86,8 @@ impl Bench {
             .hashes(2)
             .failure_rate(0.05)
             .clock(move || Reading {
-                boot: clock.load(SeqCst),
-                wall: NOW_MILLIS + clock.load(SeqCst),
+                boot: BootTime::from_millis(clock.load(SeqCst)),
+                wall: NOW + Duration::from_millis(clock.load(SeqCst)),
             })
             .start()
             .unwrap();
@@ -98,7 +99,7 @@ impl Bench {
     /// A second passes for each, so that new epochs keep up with them.
     fn flight(&self, input: &[u8]) -> Option<Flight> {
         let draft = hello::Draft::parse(input)?;
-        let now = NOW_MILLIS + self.elapsed.fetch_add(1000, SeqCst) + 1000;
+        let now = NOW + Duration::from_millis(self.elapsed.fetch_add(1000, SeqCst) + 1000);
         self.server.catch_up().unwrap();
         let key = self.server.key();
         let sent = key.kem().encapsulate(key.schedule().pick(now), Entropy::from_os().unwrap());

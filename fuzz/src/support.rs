@@ -7,9 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use bech32::{Bech32, ByteIterExt, Fe32IterExt, Hrp};
 use keyfade_core::Entropy;
-use keyfade_store::KeyDirectory;
+use keyfade_core::time::WallTime;
+use keyfade_vault::KeyDirectory;
 
 pub(crate) const NOW_MILLIS: u64 = 1_800_000_000_000;
+pub(crate) const NOW: WallTime = WallTime::from_millis(NOW_MILLIS);
 
 /// Inside the target directory unless `TMPDIR` is set, since libFuzzer exits without destructors.
 static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -449,6 +449,11 @@ enum keyfade_status keyfade_tls_server_start(const char *state_directory,
                                              size_t pin_count,
                                              struct keyfade_tls_server **out);
 
+// Tells a server of a DNS name that its certificate is for, which may be a wildcard.
+enum keyfade_status keyfade_tls_server_add_name(struct keyfade_tls_server *server,
+                                                const uint8_t *name,
+                                                size_t len);
+
 // Decides the flight in a connection's first ClientHello. After an error, drop the connection.
 enum keyfade_status keyfade_tls_server_admit(struct keyfade_tls_server *server,
                                              keyfade_tls_find_extension find,

@@ -99,6 +99,16 @@ pub unsafe extern "C" fn keyfade_tls_server_start(
     })
 }
 
+/// Tells a server of a DNS name that its certificate is for, which may be a wildcard.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn keyfade_tls_server_add_name(
+    server: *mut keyfade_tls_server,
+    name: *const u8,
+    len: usize,
+) -> keyfade_status {
+    status(|| object(server)?.add_name(&String::from_utf8_lossy(array(name, len, "the name")?)))
+}
+
 /// Decides the flight in a connection's first ClientHello. After an error, drop the connection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keyfade_tls_server_admit(

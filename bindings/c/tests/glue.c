@@ -3,7 +3,8 @@
  *
  *     glue CERTIFICATE CERTIFICATE-KEY OTHER-CERTIFICATE OTHER-KEY
  *
- * The certificates are self-signed, for localhost. State directories go in the working directory.
+ * The certificates are self-signed, for localhost and any host in wild.test. State directories go in
+ * the working directory.
  */
 #include <keyfade_openssl.h>
 
@@ -185,6 +186,13 @@ static void a_flight_that_was_taken_elsewhere_is_not_sent_again(SSL_CTX *servers
     refresh(servers, client);
 }
 
+static void a_wildcard_name_gets_early_data(SSL_CTX *servers, keyfade_client *client) {
+    struct link *link = new_link(servers);
+    CHECK(SSL_set_tlsext_host_name(link->client, "api.wild.test"));
+    expect_delivery(link, client, 10, true);
+    free_link(link);
+}
+
 static void a_cleared_flight_goes_again(SSL_CTX *servers, keyfade_client *client) {
     /* Once for another name, and once through HelloRetryRequest. */
     for (int retry = 0; retry < 2; retry++) {
@@ -364,6 +372,7 @@ int main(int argc, char **argv) {
     data_of_any_length_arrives_once(servers, client);
     a_flight_alone_gets_a_reply_but_only_once(servers, client);
     a_flight_that_was_taken_elsewhere_is_not_sent_again(servers, client);
+    a_wildcard_name_gets_early_data(servers, client);
     a_cleared_flight_goes_again(servers, client);
     a_flight_never_stands_in_for_a_client_certificate(servers, client);
     early_data_under_a_session_ticket_is_rejected(servers, client);

@@ -80,18 +80,18 @@ impl From<keyfade_broadcast::Error> for Error {
     }
 }
 
-impl From<keyfade_store::Error> for Error {
-    fn from(error: keyfade_store::Error) -> Self {
-        keyfade_gate::Error::from(error).into()
+impl From<keyfade_vault::Error> for Error {
+    fn from(error: keyfade_vault::Error) -> Self {
+        keyfade_server::Error::from(error).into()
     }
 }
 
-impl From<keyfade_gate::Error> for Error {
-    fn from(error: keyfade_gate::Error) -> Self {
-        let kind = match error {
-            keyfade_gate::Error::Parameter(_) => Kind::Usage,
-            keyfade_gate::Error::Damaged(_) => Kind::Damaged,
-            _ => Kind::Other,
+impl From<keyfade_server::Error> for Error {
+    fn from(error: keyfade_server::Error) -> Self {
+        let kind = match error.kind() {
+            keyfade_server::ErrorKind::Usage => Kind::Usage,
+            keyfade_server::ErrorKind::Damaged => Kind::Damaged,
+            keyfade_server::ErrorKind::Local => Kind::Other,
         };
         Self::new(kind, error)
     }

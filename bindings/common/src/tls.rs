@@ -1,5 +1,5 @@
-//! First flights for a TLS library that lives in the caller. Every decision is made here, and the
-//! caller only moves bytes in and out of its handshake.
+//! First flights for a TLS library that lives in the caller. These handles pass each decision to
+//! `keyfade-flight`, and the caller only moves bytes in and out of its handshake.
 
 mod client;
 mod server;

@@ -127,8 +127,8 @@ impl From<Refusal> for Error {
     }
 }
 
-impl From<keyfade_store::Error> for Error {
-    fn from(error: keyfade_store::Error) -> Self {
+impl From<keyfade_vault::Error> for Error {
+    fn from(error: keyfade_vault::Error) -> Self {
         Self::new(if error.is_damage() { ErrorKind::Damaged } else { ErrorKind::Local }, error)
     }
 }

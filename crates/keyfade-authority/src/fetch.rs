@@ -3,8 +3,8 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_file::MemberKeys;
 use keyfade_identity::{Authority, Identity};
-use keyfade_net::Channel;
-use keyfade_store::files::{self, Claim};
+use keyfade_net::internal::Channel;
+use keyfade_vault::files::{self, Claim};
 use tokio::time::timeout;
 
 use crate::messages::{self, Granted, Greeting, MAX_KEYS, MAX_SERVICE_MESSAGE_LEN, Request};
@@ -128,7 +128,7 @@ impl Fetch {
             // Last, so that until the keys are safe the same invitation finishes the enrolment.
             if self.invitation.take().is_some() {
                 std::fs::rename(self.pending_file(), &self.credential_file)
-                    .map_err(keyfade_store::Error::io("write", &self.credential_file))?;
+                    .map_err(keyfade_vault::Error::io("write", &self.credential_file))?;
                 files::sync(files::parent(&self.credential_file))?;
             }
             let gained = keys.addresses().count() - request.held.len();

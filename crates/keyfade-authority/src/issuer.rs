@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use keyfade_core::DecodeError;
 use keyfade_file::{AskPassphrase, typed_text};
 use keyfade_identity::{Authority, AuthoritySecret, Identity, Periods, Scheme};
-use keyfade_store::{KeyDirectory, Protection, files};
+use keyfade_vault::{KeyDirectory, Protection, files};
 use zeroize::Zeroizing;
 
 use crate::error::entropy;
@@ -158,7 +158,7 @@ impl Issuer {
         for (identity, path) in members {
             self.register.refuse_revoked(identity)?;
             key_file::open(path, authority.id(), identity)?;
-            files::parent(path).metadata().map_err(keyfade_store::Error::io("write", path))?;
+            files::parent(path).metadata().map_err(keyfade_vault::Error::io("write", path))?;
         }
         let periods = || (first..=last).map(|index| authority.periods().nth(index));
         let addresses_of =
@@ -294,6 +294,6 @@ fn decode(stored: &KeyDirectory, directory: &Path) -> Result<AuthoritySecret, Er
             ErrorKind::Usage,
             format_args!("{directory:?} holds a key, but not an authority's"),
         ),
-        error => keyfade_store::Error::Damaged(directory.to_owned(), error).into(),
+        error => keyfade_vault::Error::Damaged(directory.to_owned(), error).into(),
     })
 }

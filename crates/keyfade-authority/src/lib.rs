@@ -40,7 +40,6 @@ use std::path::Path;
 pub use error::{Error, ErrorKind, Refusal};
 pub use fetch::{Fetch, Fetched};
 pub use issuer::{AuthorityOptions, Issuer, Order};
-use keyfade_core::DecodeError;
 use keyfade_identity::Authority;
 #[doc(hidden)]
 pub use messages::is_message;
@@ -49,21 +48,11 @@ pub use service::Service;
 pub use token::Invitation;
 
 /// The name of the public key inside an authority's directory.
-pub const PUBLIC_FILE: &str = "authority.pub";
+pub const PUBLIC_FILE: &str = keyfade_file::AUTHORITY_FILE;
 
 /// Reads an `authority.pub`.
 pub fn read_authority(path: impl AsRef<Path>) -> Result<Authority, Error> {
-    let path = path.as_ref();
-    let text = keyfade_store::files::read(path, Authority::MAX_TEXT_LEN)?;
-    Authority::from_text(&text).map_err(|error| match error {
-        DecodeError::WrongKind => Error::new(
-            ErrorKind::Damaged,
-            format_args!(
-                "{path:?} holds no authority's key; use the {PUBLIC_FILE} from its directory"
-            ),
-        ),
-        error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
-    })
+    Ok(keyfade_file::read_authority(path)?)
 }
 
 /// Replaces an `authority.pub` in one step, with a file that anyone can read.
@@ -71,6 +60,6 @@ pub fn write_authority(path: impl AsRef<Path>, authority: &Authority) -> Result<
     use std::io::Write;
     let path = path.as_ref();
     let mut output = keyfade_file::Output::replacing(path)?;
-    writeln!(output, "{}", authority.to_text()).map_err(keyfade_store::Error::io("write", path))?;
+    writeln!(output, "{}", authority.to_text()).map_err(keyfade_vault::Error::io("write", path))?;
     Ok(output.finish(true)?)
 }

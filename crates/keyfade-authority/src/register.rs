@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use keyfade_identity::{Authority, AuthorityId, Identity, Period, Periods};
-use keyfade_store::files;
+use keyfade_vault::files;
 use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 
 pub use self::issue_log::IssuedKey;

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use keyfade_core::hosts::ConnectionLimit;
 use keyfade_identity::AuthoritySecret;
-use keyfade_net::{ChannelAcceptor, Places, accept_forever};
+use keyfade_net::internal::{ChannelAcceptor, accept_forever};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
@@ -25,7 +26,7 @@ pub struct Service {
     acceptor: ChannelAcceptor,
     issuer: Mutex<Issuer>,
     throttle: Mutex<Throttle>,
-    connections: Places,
+    connections: ConnectionLimit,
     started: Instant,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
@@ -37,13 +38,13 @@ impl Service {
             acceptor: ChannelAcceptor::new(messages::ALPN)?,
             issuer: Mutex::new(issuer),
             throttle: Mutex::new(Throttle::new()),
-            connections: Places::new(MAX_CONNECTIONS),
+            connections: ConnectionLimit::new(MAX_CONNECTIONS),
             started: Instant::now(),
             clock: Box::new(SystemTime::now),
         })
     }
 
-    /// Tells periods and expiry by this clock, in place of the system's.
+    /// Tells periods and expiry by this clock, in permit of the system's.
     #[doc(hidden)]
     pub fn with_clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Box::new(clock), ..self }
@@ -67,8 +68,8 @@ impl Service {
     }
 
     async fn converse(self: &Arc<Self>, socket: TcpStream, peer: IpAddr) -> Result<(), Error> {
-        let place = self.connections.take(Some(peer));
-        let _place = place.ok_or_else(|| Error::network("too many connections are open"))?;
+        let permit = self.connections.take(Some(peer));
+        let _permit = permit.ok_or_else(|| Error::network("too many connections are open"))?;
         let listen = async {
             let mut channel = self.acceptor.accept(socket).await?;
             let binding = channel.binding().map_err(Error::network)?;

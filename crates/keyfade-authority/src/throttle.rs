@@ -49,7 +49,7 @@ impl Throttle {
 impl Source<'_> {
     /// All addresses of an IPv6 /64 count as one host.
     pub(crate) fn address(peer: IpAddr) -> Self {
-        Self::Host(keyfade_net::host_address(peer))
+        Self::Host(keyfade_core::hosts::host_address(peer))
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use keyfade_core::encoding::{Kind, Reader, fields, read_whole, secret_object};
 use keyfade_core::{DecodeError, hash, text};
 use keyfade_identity::{AuthorityId, Identity};
-use keyfade_store::files;
+use keyfade_vault::files;
 use zeroize::Zeroizing;
 
 use crate::error::entropy;
@@ -77,7 +77,7 @@ impl Token {
             DecodeError::WrongKind => {
                 Error::new(ErrorKind::Damaged, format_args!("{path:?} holds no {}", role.name()))
             }
-            error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+            error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
         })
     }
 

@@ -2,22 +2,24 @@
 //!
 //! This crate is internal. Only [`DecodeError`], [`Entropy`] and [`SharedSecret`] are promised,
 //! and only through the crates that re-export them.
+#![allow(missing_docs, reason = "the crate is internal")]
 
-#[doc(hidden)]
 pub mod encoding;
 mod entropy;
-#[doc(hidden)]
 pub mod hash;
+pub mod hosts;
 mod secret;
-#[doc(hidden)]
 pub mod spelling;
-#[doc(hidden)]
 pub mod taint;
-#[doc(hidden)]
 pub mod text;
+pub mod time;
 
 pub use encoding::DecodeError;
 pub use entropy::Entropy;
 pub use secret::SharedSecret;
-#[doc(hidden)]
 pub use secret::{with_wiped_stack, with_wiped_stack_of};
+
+/// Locks without spreading one thread's panic to every other connection.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_core::encoding::{Kind, Reader};
 use keyfade_core::{DecodeError, text};
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::Error;
 

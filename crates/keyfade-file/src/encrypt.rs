@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use age::armor::{ArmoredWriter, Format};
 use age::{EncryptError, Encryptor};
 use age_core::format::{FileKey, Stanza};
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::encrypted::copy;
 use crate::identities::{self, Identity};

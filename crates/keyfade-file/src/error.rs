@@ -93,8 +93,8 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<keyfade_store::Error> for Error {
-    fn from(error: keyfade_store::Error) -> Self {
+impl From<keyfade_vault::Error> for Error {
+    fn from(error: keyfade_vault::Error) -> Self {
         if error.is_damage() { Self::damaged(error) } else { Self::local(error) }
     }
 }

@@ -60,8 +60,8 @@ impl Group {
     /// Opens the file, which stays open. Only the parts that are needed are ever read.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let reading = || keyfade_store::Error::io("read", path);
-        let mut file = keyfade_store::files::open(path)?;
+        let reading = || keyfade_vault::Error::io("read", path);
+        let mut file = keyfade_vault::files::open(path)?;
         if !file.metadata().map_err(reading())?.is_file() {
             return Err(Error::usage(format_args!(
                 "{path:?} cannot be a pipe, because a group's public key is read in parts; save it \
@@ -75,7 +75,7 @@ impl Group {
                 ),
                 error => Error::from(error).within(format_args!("{path:?}")),
             })?;
-        let damaged = |error| keyfade_store::Error::Damaged(path.to_owned(), error);
+        let damaged = |error| keyfade_vault::Error::Damaged(path.to_owned(), error);
         let key_len = public.parameters().public_key_len();
         let limit = key_len + records::MAX_LEN as u64;
         if file.metadata().map_err(reading())?.len() > limit {

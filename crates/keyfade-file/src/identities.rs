@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use keyfade_core::encoding::{Kind, Reader};
-use keyfade_store::files;
+use keyfade_vault::files;
 use zeroize::Zeroizing;
 
 use crate::member_keys::Issued;
@@ -108,7 +108,7 @@ pub(crate) fn file_for(directory: &Path, recipient: &Recipient) -> Result<String
 }
 
 fn canonical(path: &Path) -> Result<PathBuf, Error> {
-    Ok(path.canonicalize().map_err(keyfade_store::Error::io("find the key", path))?)
+    Ok(path.canonicalize().map_err(keyfade_vault::Error::io("find the key", path))?)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::path::Path;
 use keyfade_core::encoding::{Kind, Reader};
 use keyfade_core::{DecodeError, text};
 use keyfade_puncture::pfse::{MessageId, Tag};
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::encrypted::PayloadHash;
 use crate::selection::Record;
@@ -67,7 +67,7 @@ impl Journal {
             .write(&new.concat(), journal.old_len)
             .and_then(|()| journal.write(heading(old_count + new.len()).as_bytes(), 0))
             .inspect_err(|_| journal.undo())
-            .map_err(keyfade_store::Error::io("write", &path))?;
+            .map_err(keyfade_vault::Error::io("write", &path))?;
         Ok(journal)
     }
 

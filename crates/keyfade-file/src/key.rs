@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use age_core::format::Stanza;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 
 use crate::encrypted::PayloadHash;
 use crate::journal::{self, Journal, Payloads};
@@ -200,7 +200,7 @@ impl Key {
     fn store(&mut self, records: &[Record]) -> Result<(), Error> {
         let journal = Journal::append(&self.path, self.recipient(), records)?;
         self.directory.replace(&self.state.to_bytes()).map_err(|error| match error {
-            keyfade_store::Error::OldKeyRemains(_) => Error::new(
+            keyfade_vault::Error::OldKeyRemains(_) => Error::new(
                 ErrorKind::Unfinished,
                 format_args!("{:?} has forgotten it, but {error}", self.path),
             ),
@@ -227,6 +227,6 @@ fn decode_state(directory: &KeyDirectory, path: &Path) -> Result<KeyState, Error
         keyfade_core::DecodeError::WrongKind => {
             Error::usage(format_args!("{path:?} holds a key, but not one for files"))
         }
-        error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_puncture::TimeTree;
 use keyfade_puncture::pfse::SecretKey;
-use keyfade_store::{KeyDirectory, Protection};
+use keyfade_vault::{KeyDirectory, Protection};
 
 use crate::clock_record::ClockRecord;
 use crate::error::entropy;

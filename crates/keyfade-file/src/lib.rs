@@ -31,6 +31,7 @@
 //!
 //! Time always comes in as an argument. Warnings go to the `tracing` crate.
 
+mod authority_file;
 mod bech32;
 mod clock_record;
 mod decrypt;
@@ -61,6 +62,7 @@ mod stanza;
 pub mod typed_text;
 mod wrong_key;
 
+pub use authority_file::{AUTHORITY_FILE, read_authority};
 pub use decrypt::Afterwards;
 pub use encrypt::Recipients;
 pub use encrypted::{Encrypted, FileLabel};

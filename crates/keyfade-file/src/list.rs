@@ -32,7 +32,7 @@ use std::path::{Path, PathBuf};
 
 use keyfade_core::{DecodeError, text};
 use keyfade_identity::Identity;
-use keyfade_store::files;
+use keyfade_vault::files;
 
 pub use self::entry::refuse_run_together;
 pub(crate) use self::entry::unquote;

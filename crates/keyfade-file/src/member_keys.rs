@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::Kind;
 use keyfade_identity::{Address, PeriodKey, Signer};
-use keyfade_store::files;
+use keyfade_vault::files;
 use zeroize::Zeroizing;
 
 use crate::identities::{self, Identity, LABEL, MAX_FILE_LEN};

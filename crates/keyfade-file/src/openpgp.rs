@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use keyfade_store::files;
+use keyfade_vault::files;
 use tempfile::NamedTempFile;
 
 use crate::{Error, Recipient, Recipients, typed_text};

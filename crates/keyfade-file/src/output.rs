@@ -1,12 +1,11 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use keyfade_core::encoding::Kind;
-use keyfade_store::files;
-use rustix::fs::{AtFlags, CWD, OFlags};
+use keyfade_vault::{files, platform};
 use subtle::ConstantTimeEq;
 use tempfile::TempPath;
 use zeroize::Zeroizing;
@@ -59,7 +58,7 @@ impl Output {
     #[doc(hidden)]
     pub fn replacing(path: &Path) -> Result<Self, Error> {
         let output = Self::create(path, 0o666, |_| false)?;
-        files::keep_owner(&output.file, path).map_err(keyfade_store::Error::io("write", path))?;
+        files::keep_owner(&output.file, path).map_err(keyfade_vault::Error::io("write", path))?;
         Ok(output)
     }
 
@@ -100,10 +99,7 @@ impl Output {
         let directory = files::parent(&target);
         let may_replace =
             self.existing != Existing::Kept || loses_nothing(&self.file, &target).unwrap_or(false);
-        let link = |name: &Path| -> io::Result<()> {
-            let nameless = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-            Ok(rustix::fs::linkat(CWD, nameless, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
-        };
+        let link = |name: &Path| platform::name_file(&self.file, name);
         let place = || match temporary_name {
             Some(name) if may_replace => Ok(name.persist(&target)?),
             Some(name) => Ok(name.persist_noclobber(&target)?),
@@ -117,7 +113,7 @@ impl Output {
                 ErrorKind::OutputExists,
                 format_args!("{target:?} exists, and may be the only copy of what it holds"),
             ),
-            _ => keyfade_store::Error::io("write", &target)(cause).into(),
+            _ => keyfade_vault::Error::io("write", &target)(cause).into(),
         })?;
         if durable {
             files::sync(directory).map_err(|error| {
@@ -178,14 +174,7 @@ impl Output {
             }
 
             let directory = files::parent(&target);
-            let flags = OFlags::TMPFILE.bits() as i32;
-            let (file, temporary_name) = match OpenOptions::new()
-                .read(true)
-                .write(true)
-                .mode(mode)
-                .custom_flags(flags)
-                .open(directory)
-            {
+            let (file, temporary_name) = match platform::nameless_file(directory, mode) {
                 Ok(file) => (file, None),
                 Err(_) => {
                     let named = tempfile::Builder::new()
@@ -201,7 +190,7 @@ impl Output {
             }
             Ok(Self::new(file, Some(Staged { target, temporary_name })))
         };
-        Ok(create().map_err(keyfade_store::Error::io("write", path))?)
+        Ok(create().map_err(keyfade_vault::Error::io("write", path))?)
     }
 }
 

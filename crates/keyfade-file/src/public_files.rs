@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use age_core::format::Stanza;
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::key_state::KeyState;
 use crate::{Error, Recipient, identities, recipient, stanza, typed_text};

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader, put_sized};
 use keyfade_puncture::pfse::{PublicKey, Tag};
-use keyfade_store::files;
+use keyfade_vault::files;
 use libcrux_ml_kem::mlkem768::{self, MlKem768PublicKey};
 
 use crate::{Error, bech32, typed_text, wrong_key};

@@ -1,12 +1,10 @@
-//! The server's answer on the wire, and the client's half of at-most-once delivery.
+//! The server's answer on the wire.
 
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 
-use crate::Reason;
-use crate::clock::Millis;
-use crate::schedule::Timing;
-use crate::verdict::Verdict;
+use crate::admission::Verdict;
+use crate::early_data::Reason;
 
 /// The TLS extension, from the private-use range, that carries the request and the answer.
 pub const EXTENSION: u16 = 0xff6b;
@@ -56,23 +54,6 @@ pub fn decode(bytes: &[u8]) -> Result<Verdict, DecodeError> {
     }
 }
 
-/// Whether a client whose early data TLS rejected may send it again. Either way, with the reason.
-///
-/// `answer` comes from a completed, authenticated handshake. `waited` runs from before the flight
-/// left, on a clock that counts suspension: the server remembers a flight only for so long.
-pub fn clearance(
-    answer: Option<Verdict>,
-    waited: Millis,
-    timing: Timing,
-) -> Result<Reason, Reason> {
-    match answer {
-        Some(Verdict::Clear(reason)) if waited <= timing.clearance_window => Ok(reason),
-        Some(Verdict::Clear(_)) => Err(Reason::LateClearance),
-        Some(Verdict::Withhold(reason)) => Err(reason),
-        Some(Verdict::Accept) | None => Err(Reason::NoAnswer),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,15 +74,5 @@ mod tests {
         assert_eq!(encode(Verdict::Withhold(Reason::Replayed)), b"kf\x24\x01\x01\x03\x0b");
         assert_eq!(decode(b"kf\x24\x01\x01\x02\xc8"), Ok(Verdict::Clear(Reason::Other)));
         assert!(decode(b"kf\x24\x01\x01\x04\x01").is_err());
-    }
-
-    #[test]
-    fn only_a_prompt_clearance_allows_sending_again() {
-        let timing = Timing::new(30_000, 10_000).unwrap();
-        let cleared = Some(Verdict::Clear(Reason::EpochFull));
-        assert_eq!(clearance(cleared, 10_000, timing), Ok(Reason::EpochFull));
-        assert_eq!(clearance(cleared, 10_001, timing), Err(Reason::LateClearance));
-        assert_eq!(clearance(None, 0, timing), Err(Reason::NoAnswer));
-        assert_eq!(clearance(Some(Verdict::Accept), 0, timing), Err(Reason::NoAnswer));
     }
 }

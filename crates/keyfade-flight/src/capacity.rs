@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use keyfade_core::time::{DAY, millis};
 use keyfade_puncture::bfe::Scheme;
 use keyfade_puncture::{Error, Filter, TimeTree};
 
-use crate::clock::{DAY, Millis};
 use crate::schedule::Timing;
+use crate::server_state::ServerState;
 
 /// Together these keep the largest scheme's `server.pub` within its limit.
 const MAX_LISTED_AHEAD: u64 = 144;
@@ -60,20 +61,18 @@ impl Capacity {
         failure_rate: 0.001,
         hashes: 6,
         clearance_window: Duration::from_secs(10),
-        lifetime: Duration::from_millis(5 * 365 * DAY),
+        lifetime: DAY.saturating_mul(5 * 365),
     };
 
     pub fn sizing(&self) -> Result<Sizing, Error> {
         if !(self.rate > 0.0 && self.rate.is_finite()) {
             return Err(Error::Parameter("the rate must be above 0 connections a second"));
         }
-        let millis = |time: Duration| Millis::try_from(time.as_millis()).unwrap_or(Millis::MAX);
-        let timing = Timing::new(millis(self.epoch), millis(self.clearance_window))
-            .map_err(Error::Parameter)?;
+        let timing = Timing::new(self.epoch, self.clearance_window).map_err(Error::Parameter)?;
         let punctures = (self.rate * self.epoch.as_secs_f64()).ceil() as u64;
         let sizing = Sizing {
             scheme: self.scheme,
-            tree: TimeTree::with_epochs(millis(self.lifetime).div_ceil(timing.epoch))?,
+            tree: TimeTree::with_epochs(millis(self.lifetime).div_ceil(millis(timing.epoch)))?,
             filter: Filter::new(punctures, self.failure_rate, self.hashes)?,
             timing,
             punctures,
@@ -131,12 +130,25 @@ impl Sizing {
     pub fn listed_ahead(&self) -> u64 {
         match self.scheme {
             Scheme::TbBfe => 0,
-            _ => DAY.div_ceil(self.timing.epoch).clamp(4, MAX_LISTED_AHEAD),
+            _ => millis(DAY).div_ceil(millis(self.timing.epoch)).clamp(4, MAX_LISTED_AHEAD),
         }
+    }
+
+    /// Whether a stored key was made for this.
+    pub(crate) fn describes(&self, state: &ServerState) -> bool {
+        let key = state.key.public_key();
+        (key.scheme(), key.filter(), state.schedule.timing)
+            == (self.scheme, self.filter, self.timing)
+    }
+
+    /// A cautious guess at the time to derive one epoch's slots, for use until that has been timed.
+    pub(crate) fn derivation_estimate(&self) -> Duration {
+        let slots_per_millisecond = if self.scheme == Scheme::TbBfe { 10 } else { 3 };
+        Duration::from_millis((self.filter.slots() / slots_per_millisecond).into())
     }
 
     /// Those in their grace, the current one and the next.
     fn open_epochs(&self) -> u64 {
-        self.timing.grace.div_ceil(self.timing.epoch) + 2
+        millis(self.timing.grace).div_ceil(millis(self.timing.epoch)) + 2
     }
 }

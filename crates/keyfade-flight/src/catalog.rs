@@ -2,9 +2,9 @@
 
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader, put_sized};
+use keyfade_core::time::WallTime;
 use keyfade_puncture::bfe::PublicKey;
 
-use crate::clock::Millis;
 use crate::schedule::Schedule;
 
 const MAX_RETIRED: usize = 16;
@@ -26,12 +26,24 @@ pub struct Lineage {
 }
 
 impl Catalog {
+    /// The current key, and then the retired ones.
+    pub fn keys(&self) -> impl Iterator<Item = (&PublicKey, Schedule)> {
+        let retired = self.lineage.retired.iter().map(|(key, schedule)| (key, *schedule));
+        [(&self.key, self.schedule)].into_iter().chain(retired)
+    }
+
+    /// The first step of the store key that an open or future epoch needs. `settled` is the first
+    /// epoch whose slots may still be installed.
+    pub fn first_needed_step(&self, now: WallTime, settled: u64) -> u64 {
+        self.step_of(self.schedule.first_open(now).min(settled))
+    }
+
     /// When the key has no more epochs to list or to open.
-    pub fn ends(&self) -> Millis {
+    pub fn ends(&self) -> WallTime {
         self.schedule.start_of(self.key.lifetime())
     }
 
-    /// An epoch's place among the epochs of all keys, which is its step of the store key's ratchet.
+    /// An epoch's position among the epochs of all keys, which is its step of the store key's ratchet.
     pub fn step_of(&self, epoch: u64) -> u64 {
         self.lineage.epochs.saturating_add(epoch)
     }

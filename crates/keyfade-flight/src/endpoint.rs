@@ -1,5 +1,7 @@
 //! How a client reaches and recognises a server.
 
+/// The ALPN protocol that asks for a key refresh in place of the service.
+pub const REFRESH_ALPN: &str = "keyfade-key/1";
 /// One TLS record.
 pub const MAX_EARLY_DATA: u32 = 16_384;
 const MAX_PINS: usize = 8;
@@ -18,7 +20,28 @@ pub struct Endpoint {
     pub quic_parameters: Option<Vec<u8>>,
 }
 
+/// The names that early data may be sent to.
+#[derive(Clone, Debug, Default)]
+pub struct ServerNames(Vec<String>);
+
 impl Endpoint {
+    /// Checks a server's settings, and says what is wrong with them.
+    pub fn check_settings(&self) -> Result<(), String> {
+        if self.alpn.as_deref() == Some(REFRESH_ALPN) {
+            return Err(format!("the ALPN protocol {REFRESH_ALPN} is keyfade's own"));
+        }
+        self.check().map_err(|field| {
+            format!("the {field} must be 1 to 255 ASCII characters, without spaces")
+        })
+    }
+
+    /// A server that publishes a name takes early data for it, and for its certificate's names. One
+    /// that publishes none takes early data for any name.
+    pub fn names(&self, in_certificate: Vec<String>) -> ServerNames {
+        let names = self.server_name.clone().map(|name| [in_certificate, vec![name]].concat());
+        ServerNames(names.unwrap_or_default())
+    }
+
     /// Names the field that is not allowed, if any.
     pub fn check(&self) -> Result<(), &'static str> {
         let fits = |text: &Option<String>, allowed: fn(u8) -> bool| {
@@ -33,6 +56,31 @@ impl Endpoint {
             Err("number of pins")
         } else {
             Ok(())
+        }
+    }
+}
+
+impl ServerNames {
+    /// Whether `wanted` is one of them. A leading `*` stands for one label.
+    pub fn cover(&self, wanted: &str) -> bool {
+        let covers = |name: &String| match (name.strip_prefix("*."), wanted.split_once('.')) {
+            (Some(parent), Some((_, wanted_parent))) => parent.eq_ignore_ascii_case(wanted_parent),
+            _ => name.eq_ignore_ascii_case(wanted),
+        };
+        self.0.is_empty() || self.0.iter().any(covers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wildcard_covers_one_label() {
+        let wanted = ["API.example.test", "example.test", "a.b.example.test"];
+        for name in ["*.example.test", "api.example.test"] {
+            let names = ServerNames(vec![name.into()]);
+            assert_eq!(wanted.map(|wanted| names.cover(wanted)), [true, false, false]);
         }
     }
 }

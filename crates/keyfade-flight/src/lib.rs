@@ -1,31 +1,36 @@
-//! The life of a first flight, with no TLS library, I/O or clock: the server's public key, its
-//! schedule of epochs, and the rules that deliver early data at most once.
+//! The protocol of a first flight, with no TLS library, I/O or clock.
 //!
-//! Most programs meet these types through `keyfade-net`. The modules hidden from this page are
-//! shared between keyfade's crates and are not promised.
+//! | Module | Decides |
+//! |---|---|
+//! | [`client`] | Whom to trust, when to send a flight, and whether its data may be sent again |
+//! | [`admission`] | Whether a server accepts a flight, clears it, or withholds clearance |
+//! | [`keeper`] | When each epoch leaves the key and its slots are derived |
+//! | [`cluster`] | What a shared store's answers mean to a server |
+//!
+//! The other modules hold the objects that these store and send. `keyfade-net`, the C bindings and
+//! the simulator all drive this code, and make no decision of their own.
+//!
+//! Most programs meet this crate through `keyfade-net`. Only the types at its top level are
+//! promised. The modules are internal to keyfade, and may change in any release.
+#![allow(missing_docs, reason = "the modules are internal")]
 
-#[doc(hidden)]
+pub mod admission;
 pub mod answer;
-#[doc(hidden)]
 pub mod capacity;
-#[doc(hidden)]
 pub mod catalog;
-#[doc(hidden)]
-pub mod clock;
+pub mod client;
+pub mod cluster;
+#[deny(missing_docs)]
 mod early_data;
-#[doc(hidden)]
 pub mod endpoint;
-#[doc(hidden)]
+pub mod keeper;
 pub mod offer;
-#[doc(hidden)]
 pub mod refresh;
-#[doc(hidden)]
 pub mod schedule;
-mod server_key;
-#[doc(hidden)]
+pub mod schedule_clock;
+pub mod server_key;
 pub mod server_state;
-#[doc(hidden)]
-pub mod verdict;
+pub mod status;
 
 pub use early_data::{EarlyData, Reason};
 pub use keyfade_core::DecodeError;

@@ -3,24 +3,28 @@
 use data_encoding::BASE64URL_NOPAD;
 use keyfade_core::encoding::{Kind, Reader};
 
-use crate::{answer, refresh};
+use crate::admission::Offer;
+use crate::answer;
+use crate::endpoint::REFRESH_ALPN;
 
 const SERVER_NAME: u16 = 0;
 const ALPN: u16 = 16;
 const PRE_SHARED_KEY: u16 = 41;
 const EARLY_DATA: u16 = 42;
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Offer {
-    /// The PSK's identity as it was sent.
-    pub identity: Vec<u8>,
-    pub ciphertext: Vec<u8>,
-    pub server_name: Option<String>,
-    pub asks_for_clearance: bool,
-    pub has_early_data: bool,
-}
-
 impl Offer {
+    /// What keyfade's own client offers, with early data and no server name.
+    pub fn of(ciphertext: Vec<u8>) -> Self {
+        let identity = ciphertext.clone();
+        Self {
+            identity,
+            ciphertext,
+            server_name: None,
+            asks_for_clearance: true,
+            has_early_data: true,
+        }
+    }
+
     /// Reads a whole ClientHello message, which no TLS library has checked.
     pub fn in_hello(message: &[u8]) -> Option<Self> {
         let reader = &mut Reader::new(message);
@@ -41,7 +45,7 @@ impl Offer {
     /// refresh.
     pub fn in_extensions<'a>(extension: impl Fn(u16) -> Option<&'a [u8]>) -> Option<Self> {
         let list = |kind| vector(&mut Reader::new(extension(kind)?));
-        if list(ALPN).is_some_and(|offered| find_protocol(offered, refresh::ALPN).is_some()) {
+        if list(ALPN).is_some_and(|offered| find_protocol(offered, REFRESH_ALPN).is_some()) {
             return None;
         }
         let identity = vector(&mut Reader::new(list(PRE_SHARED_KEY)?))?.to_vec();

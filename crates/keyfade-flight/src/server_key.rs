@@ -1,6 +1,8 @@
+//! `server.pub`.
+
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use keyfade_core::encoding::{Kind, Reader, put_sized};
 use keyfade_core::{DecodeError, text};
@@ -27,6 +29,17 @@ pub struct ServerKey {
     extensions: Vec<u8>,
 }
 
+/// The parts of a [`ServerKey`] that keyfade's own crates use. They are not promised.
+pub trait KeyFields {
+    /// `endpoint` has passed its check.
+    fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self;
+    fn kem(&self) -> &PublicKey;
+    fn schedule(&self) -> Schedule;
+    fn pins(&self) -> &[Pin];
+    fn quic_parameters(&self) -> Option<&[u8]>;
+}
+
+#[deny(missing_docs)]
 impl ServerKey {
     /// The longest file that [`Self::from_text`] reads.
     pub const MAX_TEXT_LEN: usize = 1 << 20;
@@ -72,37 +85,7 @@ impl ServerKey {
 
     /// When the last epoch that it has ends.
     pub fn expires(&self) -> SystemTime {
-        let end = self.schedule.start_of(self.kem.epochs().end);
-        SystemTime::UNIX_EPOCH + Duration::from_millis(end)
-    }
-}
-
-#[doc(hidden)]
-impl ServerKey {
-    /// `endpoint` has passed its check.
-    pub fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self {
-        let mut extensions = Vec::new();
-        if let Some(parameters) = &endpoint.quic_parameters {
-            extensions.push(QUIC);
-            put_sized(&mut extensions, parameters);
-        }
-        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint, extensions }
-    }
-
-    pub fn kem(&self) -> &PublicKey {
-        &self.kem
-    }
-
-    pub fn schedule(&self) -> Schedule {
-        self.schedule
-    }
-
-    pub fn pins(&self) -> &[Pin] {
-        &self.endpoint.pins
-    }
-
-    pub fn quic_parameters(&self) -> Option<&[u8]> {
-        self.endpoint.quic_parameters.as_deref()
+        self.schedule.start_of(self.kem.epochs().end).into()
     }
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
@@ -136,6 +119,33 @@ impl ServerKey {
         reader.finish()?;
         endpoint.check().map_err(DecodeError::Invalid)?;
         Ok(Self { kem, schedule, max_early_data, endpoint, extensions })
+    }
+}
+
+impl KeyFields for ServerKey {
+    fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self {
+        let mut extensions = Vec::new();
+        if let Some(parameters) = &endpoint.quic_parameters {
+            extensions.push(QUIC);
+            put_sized(&mut extensions, parameters);
+        }
+        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint, extensions }
+    }
+
+    fn kem(&self) -> &PublicKey {
+        &self.kem
+    }
+
+    fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    fn pins(&self) -> &[Pin] {
+        &self.endpoint.pins
+    }
+
+    fn quic_parameters(&self) -> Option<&[u8]> {
+        self.endpoint.quic_parameters.as_deref()
     }
 }
 

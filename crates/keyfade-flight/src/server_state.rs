@@ -2,17 +2,17 @@
 
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader};
+use keyfade_core::time::WallTime;
 use keyfade_puncture::bfe::SecretKey;
 use zeroize::Zeroizing;
 
 use crate::catalog::{Catalog, Lineage};
-use crate::clock::Millis;
 use crate::schedule::{END_OF_TIME, Schedule};
 
 #[derive(Debug)]
 pub struct ServerState {
     /// The schedule clock never starts before this.
-    pub saved_at: Millis,
+    pub saved_at: WallTime,
     /// The epochs that have not been opened.
     pub key: SecretKey,
     pub schedule: Schedule,
@@ -27,7 +27,7 @@ impl ServerState {
 
     pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {
         let mut public = Kind::ServerState.header().to_vec();
-        public.extend(self.saved_at.to_be_bytes());
+        public.extend(self.saved_at.as_millis().to_be_bytes());
         self.schedule.write(&mut public);
         self.lineage.write(&mut public);
         Zeroizing::new([&public, self.key.to_bytes().as_ref()].concat())
@@ -35,7 +35,7 @@ impl ServerState {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::open(Kind::ServerState, bytes)?;
-        let saved_at = reader.u64()?;
+        let saved_at = WallTime::from_millis(reader.u64()?);
         if saved_at >= END_OF_TIME {
             return Err(DecodeError::Invalid("time"));
         }

@@ -1,8 +1,11 @@
 //! Stored and sent objects. The frozen samples must open in every later release.
 
+use std::time::Duration;
+
 use keyfade_core::text;
-use keyfade_flight::clock::{DAY, HOUR};
+use keyfade_core::time::{DAY, HOUR, WallTime};
 use keyfade_flight::refresh::{KnownServer, Refresh};
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
 use keyfade_flight::{DecodeError, Reason, ServerKey};
 
@@ -10,7 +13,12 @@ const SERVER_PUB: &str = include_str!("frozen/server-1.pub");
 const REFRESH: &[u8] = include_bytes!("frozen/refresh-1");
 const CLIENT_CACHE: &[u8] = include_bytes!("frozen/client-cache-1");
 const SERVER_STATE: &[u8] = include_bytes!("frozen/server-state-1");
-const START: u64 = 1_800_000_000_000;
+const START: WallTime = at(1_800_000_000_000);
+const PAUSE: Duration = Duration::from_secs(5);
+
+const fn at(millis: u64) -> WallTime {
+    WallTime::from_millis(millis)
+}
 
 fn key() -> ServerKey {
     SERVER_PUB.parse().unwrap()
@@ -21,18 +29,26 @@ fn version_1_still_opens() {
     let key = key();
     assert_eq!((key.alpn(), key.server_name()), (Some("http/1.1"), Some("example.com")));
     assert_eq!((key.max_early_data(), key.pins()), (16_384, &[[1; 32], [2; 32]][..]));
-    assert_eq!((key.schedule().start, key.schedule().timing.epoch), (START, 30_000));
+    assert_eq!(
+        (key.schedule().start, key.schedule().timing.epoch),
+        (START, Duration::from_secs(30))
+    );
     assert_eq!(key.to_string(), SERVER_PUB.trim_end());
 
     let refresh = Refresh::from_bytes(REFRESH).unwrap();
     assert_eq!(
         refresh,
-        Refresh { time: START + 100_000, pause: 5000, ask_again: false, key: key.clone() }
+        Refresh {
+            time: START + Duration::from_secs(100),
+            pause: PAUSE,
+            ask_again: false,
+            key: key.clone()
+        }
     );
     assert_eq!(refresh.to_bytes(), REFRESH);
 
     let known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
-    assert_eq!(known, KnownServer::refreshed(refresh, 1_000_000, 1_900_000_000_000));
+    assert_eq!(known, KnownServer::refreshed(refresh, at(1_000_000), at(1_900_000_000_000)));
     assert_eq!(known.to_bytes(), CLIENT_CACHE);
 
     let state = ServerState::from_bytes(SERVER_STATE).unwrap();
@@ -91,15 +107,15 @@ fn a_cut_or_changed_cache_is_refused_or_harmless() {
 
 #[test]
 fn a_client_follows_the_server_s_clock_and_pause() {
-    let mut known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
-    assert_eq!(known.epoch(1_004_999), Err(Reason::Paused));
-    assert_eq!(known.epoch(1_005_000), Ok(3));
-    assert!(known.is_valid(1_899_999_999_999) && !known.is_valid(1_900_000_000_000));
-    assert!(!known.wants_refresh(1_005_000));
+    let known = KnownServer::from_bytes(CLIENT_CACHE).unwrap();
+    assert_eq!(known.epoch(at(1_004_999)), Err(Reason::Paused));
+    assert_eq!(known.epoch(at(1_005_000)), Ok(3));
+    assert!(known.is_valid(at(1_899_999_999_999)) && !known.is_valid(at(1_900_000_000_000)));
+    assert!(!known.wants_refresh(at(1_005_000)));
 
-    known.mark_stale();
-    assert_eq!(known.epoch(1_005_000), Err(Reason::StaleKey));
-    assert!(known.wants_refresh(1_005_000));
+    let known = known.into_stale();
+    assert_eq!(known.epoch(at(1_005_000)), Err(Reason::StaleKey));
+    assert!(known.wants_refresh(at(1_005_000)));
 }
 
 #[test]
@@ -113,16 +129,16 @@ fn a_client_refreshes_before_the_key_runs_out() {
 
 #[test]
 fn an_open_ended_pause_ends_in_another_refresh() {
-    let refresh = Refresh { time: START, pause: 5000, ask_again: true, key: key() };
+    let refresh = Refresh { time: START, pause: PAUSE, ask_again: true, key: key() };
     let known = KnownServer::refreshed(refresh, START, START + DAY);
-    let at = |wall| (known.epoch(wall), known.wants_refresh(wall));
-    assert_eq!(at(START + 4999), (Err(Reason::Paused), false));
-    assert_eq!(at(START + 5000), (Err(Reason::StaleKey), true));
+    let plan = |wall| (known.epoch(wall), known.wants_refresh(wall));
+    assert_eq!(plan(START + PAUSE - Duration::from_millis(1)), (Err(Reason::Paused), false));
+    assert_eq!(plan(START + PAUSE), (Err(Reason::StaleKey), true));
 }
 
 #[test]
 fn a_server_cannot_outlive_its_certificate_by_lying_about_the_time() {
-    let refresh = Refresh { time: 0, pause: 0, ask_again: false, key: key() };
+    let refresh = Refresh { time: at(0), pause: Duration::ZERO, ask_again: false, key: key() };
     assert!(!KnownServer::refreshed(refresh, START, START + DAY).is_valid(START + DAY));
 }
 

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
 use keyfade_puncture::Entropy;
 use keyfade_puncture::bfe::Ciphertext;
 use keyfade_puncture::tb_bfe::SLOT_LEN;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use keyfade_flight::server_key::KeyFields;
 use keyfade_net::tunnel::Terminator;
 use keyfade_net::{Client, EarlyData, Scheme, Server, ServerBuilder};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};

@@ -1,22 +1,26 @@
-mod builder;
+//! Drives [`keyfade_flight::client`] over TCP or QUIC.
+
+pub(crate) mod builder;
 mod cache;
-mod dial;
+mod connect;
 mod refresh;
 pub(crate) mod transport;
 mod trust;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-pub use builder::ClientBuilder;
+use keyfade_core::lock;
+use keyfade_core::time::WallTime;
 use keyfade_flight::ServerKey;
-use keyfade_flight::refresh::KnownServer;
-use tokio::net::TcpStream;
+use keyfade_flight::capacity::Capacity;
+use keyfade_flight::client::{self as protocol, Trust};
+use keyfade_flight::server_key::KeyFields;
+use keyfade_vault::Clock;
 
 use self::cache::Cache;
-use self::trust::Trust;
-use crate::quic::client::Quic;
-use crate::{Clock, Error, QuicStream, Stream, tls};
+use crate::tls;
 
 /// Connects to one server, sending data in the first flight.
 ///
@@ -29,8 +33,7 @@ struct Inner {
     address: String,
     tls: tls::client::Context,
     trust: Trust,
-    provisioned: Option<ServerKey>,
-    known: Mutex<Option<KnownServer>>,
+    protocol: Mutex<protocol::Client>,
     cache: Option<Cache>,
     /// Held while the key is being fetched.
     refreshing: Arc<tokio::sync::Mutex<()>>,
@@ -41,37 +44,29 @@ struct Inner {
 }
 
 impl Client {
-    /// Starts configuring a client for the server at `address`, written as `host:port`.
-    pub fn builder(address: impl Into<String>) -> ClientBuilder {
-        ClientBuilder::new(address.into())
-    }
-
-    /// Opens a TCP connection whose first bytes are `first`, which may be empty.
-    ///
-    /// As much of `first` as fits travels in the first flight. The rest, or all of it if the
-    /// server rejected the flight and cleared it, is queued behind the handshake: read from the
-    /// stream or flush it to send that. Returns one round trip after TCP has connected, which is
-    /// when a reply to accepted data arrives.
-    ///
-    /// `first` reaches the server's application at most once. If the client cannot tell whether
-    /// it did, the error is [`DeliveryUnknown`](crate::ErrorKind::DeliveryUnknown). Dropping this
-    /// future leaves the same doubt.
-    pub async fn connect(&self, first: &[u8]) -> Result<Stream, Error> {
-        self.dial::<TcpStream>().await?.send(first).await
-    }
-
-    /// Like [`Self::connect`], over QUIC: `first` leaves in the very first datagrams, and this
-    /// returns after one round trip in all.
-    ///
-    /// No handshake comes before the data. So a server that is out of reach leaves the same doubt
-    /// as one whose answers are lost.
-    pub async fn connect_quic(&self, first: &[u8]) -> Result<QuicStream, Error> {
-        self.dial::<Quic>().await?.send(first).await
-    }
-
     pub(crate) fn uses_quic(&self) -> bool {
         self.0.quic
     }
+
+    fn protocol(&self) -> MutexGuard<'_, protocol::Client> {
+        lock(&self.0.protocol)
+    }
+
+    fn now(&self) -> WallTime {
+        self.0.clock.read().wall
+    }
+
+    async fn update_cache(&self) {
+        let known = self.protocol().cached().cloned();
+        if let Some((cache, known)) = self.0.cache.as_ref().zip(known) {
+            cache.store(&known).await;
+        }
+    }
+}
+
+fn handshake_timeout(key: Option<&ServerKey>) -> Duration {
+    let default = 3 * Capacity::DEFAULT.clearance_window;
+    key.map_or(default, |key| key.schedule().timing.handshake_timeout())
 }
 
 impl fmt::Debug for Client {

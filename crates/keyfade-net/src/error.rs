@@ -1,5 +1,6 @@
 use std::{fmt, io};
 
+use keyfade_core::Entropy;
 use keyfade_flight::{EarlyData, Reason};
 use openssl::error::ErrorStack;
 
@@ -9,7 +10,10 @@ pub struct Error {
     kind: ErrorKind,
     reason: Option<Reason>,
     message: String,
+    source: Option<Cause>,
 }
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// The classes of [`Error`] that a program may want to tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,15 +46,31 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, reason: None, message: message.to_string() }
+        Self { kind, reason: None, message: message.to_string(), source: None }
     }
 
-    pub(crate) fn withheld(kind: ErrorKind, reason: Reason) -> Self {
-        Self { reason: Some(reason), ..Self::new(kind, EarlyData::Rejected(reason)) }
+    /// An error that says no more than its cause.
+    pub(crate) fn from_cause(kind: ErrorKind, cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        Self { kind, reason: None, message: cause.to_string(), source: Some(cause) }
+    }
+
+    /// An error that reads `context: cause`.
+    pub(crate) fn caused(
+        kind: ErrorKind,
+        context: impl fmt::Display,
+        cause: impl Into<Cause>,
+    ) -> Self {
+        let error = Self::from_cause(kind, cause);
+        Self { message: format!("{context}: {error}"), ..error }
+    }
+
+    pub(crate) fn withheld(reason: Reason) -> Self {
+        Self { reason: Some(reason), ..Self::new(ErrorKind::Network, EarlyData::Rejected(reason)) }
     }
 
     pub(crate) fn handshake(cause: io::Error) -> Self {
-        Self::new(ErrorKind::Network, format_args!("the TLS handshake failed: {cause}"))
+        Self::caused(ErrorKind::Network, "the TLS handshake failed", cause)
     }
 
     /// The same failure, after data has left.
@@ -69,7 +89,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|cause| cause as _)
+    }
+}
 
 /// Converts a dependency's error. `From` would make that dependency part of our interface.
 pub(crate) trait Internal<T> {
@@ -78,43 +102,55 @@ pub(crate) trait Internal<T> {
 
 impl<T> Internal<T> for Result<T, ErrorStack> {
     fn or_fail(self) -> Result<T, Error> {
-        self.map_err(|stack| {
-            Error::new(ErrorKind::Local, format_args!("OpenSSL failed: {}", describe(&stack)))
+        self.map_err(|stack| Error {
+            message: format!("OpenSSL failed: {}", describe(&stack)),
+            ..Error::from_cause(ErrorKind::Local, stack)
         })
     }
 }
 
-impl<T> Internal<T> for Result<T, keyfade_gate::Error> {
+#[cfg(feature = "server")]
+impl<T> Internal<T> for Result<T, keyfade_server::Error> {
     fn or_fail(self) -> Result<T, Error> {
-        self.map_err(|error| match error {
-            keyfade_gate::Error::Parameter(_) => Error::new(ErrorKind::Usage, error),
-            keyfade_gate::Error::Local(_) => Error::new(ErrorKind::Local, error),
-            keyfade_gate::Error::Damaged(_) => Error::new(ErrorKind::Damaged, error),
+        self.map_err(|error| {
+            let kind = match error.kind() {
+                keyfade_server::ErrorKind::Usage => ErrorKind::Usage,
+                keyfade_server::ErrorKind::Local => ErrorKind::Local,
+                keyfade_server::ErrorKind::Damaged => ErrorKind::Damaged,
+            };
+            Error::from_cause(kind, error)
         })
     }
 }
 
-impl<T> Internal<T> for Result<T, keyfade_store::Error> {
+impl<T> Internal<T> for Result<T, keyfade_vault::Error> {
     fn or_fail(self) -> Result<T, Error> {
-        self.map_err(keyfade_gate::Error::from).or_fail()
+        self.map_err(|error| match error.is_damage() {
+            true => Error::from_cause(ErrorKind::Damaged, error),
+            false => Error::from_cause(ErrorKind::Local, error),
+        })
     }
 }
 
 impl<T> Internal<T> for Result<T, keyfade_puncture::Error> {
     fn or_fail(self) -> Result<T, Error> {
-        self.map_err(keyfade_gate::Error::from).or_fail()
+        self.map_err(|error| match error {
+            keyfade_puncture::Error::Parameter(_) => Error::from_cause(ErrorKind::Usage, error),
+            _ => Error::from_cause(ErrorKind::Local, error),
+        })
     }
 }
 
 impl<T> Internal<T> for Result<T, tokio::task::JoinError> {
     fn or_fail(self) -> Result<T, Error> {
-        self.map_err(|error| Error::new(ErrorKind::Local, error))
+        self.map_err(|error| Error::from_cause(ErrorKind::Local, error))
     }
 }
 
 /// Fresh randomness from the operating system.
-pub(crate) fn entropy() -> Result<keyfade_core::Entropy, Error> {
-    keyfade_gate::entropy().or_fail()
+pub(crate) fn entropy() -> Result<Entropy, Error> {
+    Entropy::from_os()
+        .map_err(|cause| Error::caused(ErrorKind::Local, "cannot get randomness", cause))
 }
 
 /// OpenSSL's first reason, without its codes and source paths.

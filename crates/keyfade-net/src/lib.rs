@@ -39,47 +39,51 @@
 //! # }
 //! ```
 //!
-//! Over TCP, its own handshake still takes a round trip first. [`Server::listen_quic`] and
-//! [`Client::connect_quic`] have the reply after one round trip in all.
+//! TCP's own handshake still costs a round trip before the first flight. With [`Server::listen_quic`]
+//! and [`Client::connect_quic`], the reply arrives after one round trip in all.
+//!
+//! For a client alone, turn off the default feature `server`. `examples/` has both sides as programs.
 //!
 //! If your program uses OpenSSL for anything else, call [`wipe_openssl_memory`] first.
+#![cfg_attr(
+    not(feature = "server"),
+    allow(dead_code, reason = "both sides share the TLS and QUIC code")
+)]
 
 mod client;
 mod error;
 mod pem;
-mod places;
 mod quic;
+#[cfg(any(feature = "server", feature = "internal"))]
+mod self_signed;
+#[cfg(feature = "server")]
 mod server;
+mod sockets;
 mod stream;
 mod ticket;
 mod tls;
 pub mod tunnel;
 
-use std::task::{Context, Poll, Waker};
-
-pub use client::{Client, ClientBuilder};
+pub use client::Client;
+pub use client::builder::ClientBuilder;
 pub use error::{Error, ErrorKind};
 pub use keyfade_flight::{DecodeError, EarlyData, Reason, Scheme, ServerKey};
-use keyfade_gate::Clock;
-use keyfade_store::lock;
-#[doc(hidden)]
-pub use places::{Place, Places, host_address};
-pub use quic::{QuicListener, QuicStream};
-#[doc(hidden)]
-pub use server::certificate::{SHARED_FILES, make_self_signed};
-pub use server::{Server, ServerBuilder, Store};
+#[cfg(feature = "server")]
+pub use keyfade_server::metrics::{Metrics, ScheduleMetrics};
+#[cfg(feature = "server")]
+pub use quic::listener::QuicListener;
+pub use quic::stream::QuicStream;
+#[cfg(feature = "server")]
+pub use server::{Server, builder::ServerBuilder, store::Store};
 pub use stream::Stream;
 pub use ticket::Ticket;
-#[doc(hidden)]
-pub use tls::channel::{Channel, ChannelAcceptor};
 pub use tls::ffi::wipe_openssl_memory;
-#[doc(hidden)]
-pub use tunnel::sockets::{accept_forever, host_of};
 
-/// What a future gives if it does not have to wait.
-fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
-    match std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(value) => Some(value),
-        Poll::Pending => None,
-    }
+/// What keyfade's other crates need of this one. It may change in any release.
+#[cfg(feature = "internal")]
+pub mod internal {
+    #[cfg(feature = "server")]
+    pub use crate::server::certificate::{SHARED_FILES, make_self_signed};
+    pub use crate::sockets::accept_forever;
+    pub use crate::tls::channel::{Channel, ChannelAcceptor};
 }

@@ -1,18 +1,18 @@
 //! Certificates and keys from PEM files.
 
 use std::path::Path;
+use std::time::Duration;
 
 use keyfade_core::DecodeError;
-use keyfade_flight::clock::{DAY, Millis};
+use keyfade_core::time::{DAY, WallTime};
 use keyfade_flight::endpoint::Pin;
-use keyfade_store::files;
+use keyfade_vault::files;
 use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
 use openssl::pkey::{HasPublic, PKey, PKeyRef, Private, Public};
 use openssl::x509::X509;
 
-use crate::error::Internal;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Internal};
 
 const MAX_FILE_LEN: usize = 16 << 20;
 
@@ -47,8 +47,9 @@ fn read<T>(path: &Path, what: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> R
     })
 }
 
-pub(crate) fn end_of(certificate: &X509) -> Option<Millis> {
+/// When a certificate expires.
+pub(crate) fn end_of(certificate: &X509) -> Option<WallTime> {
     let since_1970 = Asn1Time::from_unix(0).ok()?.diff(certificate.not_after()).ok()?;
     let (days, seconds) = (since_1970.days.try_into().ok()?, since_1970.secs.try_into().ok()?);
-    Some(Millis::saturating_mul(days, DAY) + Millis::saturating_mul(seconds, 1000))
+    Some(WallTime::ZERO + DAY.saturating_mul(days) + Duration::from_secs(seconds))
 }

@@ -5,89 +5,16 @@
 
 pub(crate) mod client;
 mod client_socket;
+pub(crate) mod config;
 mod congestion;
 mod endpoint_keys;
+#[cfg(feature = "server")]
+mod hello_buffer;
+#[cfg(feature = "server")]
 mod initial;
 mod key_ladder;
-mod listener;
-mod lobby;
+#[cfg(feature = "server")]
+pub(crate) mod listener;
 mod protection;
 mod session;
-mod stream;
-
-use std::time::Duration;
-
-pub use listener::QuicListener;
-use quinn::{TransportConfig, VarInt};
-use quinn_proto::coding::Codec;
-pub use stream::QuicStream;
-
-use crate::{Error, ErrorKind};
-
-const VERSION: u32 = 1;
-
-/// QUIC needs an application protocol, so this stands in when the server names none.
-const DEFAULT_ALPN: &str = "keyfade/1";
-
-/// How far a sender may run ahead of its reader. Keys in the field state this for the stream, and
-/// quinn stalls a stream that starts with less than its peer assumes, so never change it.
-const WINDOW: u32 = 2 << 20;
-/// The same for a whole connection from a stranger. Keys state this too, so never lower it.
-const FIRST_WINDOW: u32 = 64 << 10;
-
-/// What quinn also closes with when a connection is merely dropped.
-const ABORTED: VarInt = VarInt::from_u32(0);
-/// Closes a connection whose incoming stream was read to its end.
-const FINISHED: VarInt = VarInt::from_u32(1);
-
-pub(crate) fn alpn(named: Option<&str>) -> &str {
-    named.unwrap_or(DEFAULT_ALPN)
-}
-
-/// The transport parameters that a first flight relies on, as RFC 9000, section 18 encodes them.
-pub(crate) fn published_parameters() -> Vec<u8> {
-    const MAX_DATA: u8 = 0x04;
-    const MAX_STREAM_DATA_UNI: u8 = 0x07;
-    const MAX_STREAMS_UNI: u8 = 0x09;
-    let mut bytes = Vec::new();
-    for (id, value) in
-        [(MAX_DATA, FIRST_WINDOW), (MAX_STREAM_DATA_UNI, WINDOW), (MAX_STREAMS_UNI, 1)]
-    {
-        let mut encoded = Vec::new();
-        VarInt::from_u32(value).encode(&mut encoded);
-        bytes.extend([id, encoded.len() as u8]);
-        bytes.extend(encoded);
-    }
-    bytes
-}
-
-/// A peer that is silent for `timeout` counts as gone.
-fn transport_config(timeout: Duration) -> TransportConfig {
-    let mut config = TransportConfig::default();
-    config
-        .max_concurrent_bidi_streams(0u8.into())
-        .max_concurrent_uni_streams(1u8.into())
-        .receive_window(WINDOW.into())
-        .stream_receive_window(WINDOW.into())
-        .send_window(WINDOW.into())
-        .datagram_receive_buffer_size(None)
-        .crypto_buffer_size(initial::MAX_HELLO_LEN)
-        .keep_alive_interval(Some(timeout / 3))
-        .max_idle_timeout(timeout.try_into().ok());
-    config
-}
-
-fn failed(cause: impl std::fmt::Display) -> Error {
-    // The peer may have written part of the text, and has proved nothing.
-    let cause = cause.to_string().replace(char::is_control, " ");
-    Error::new(ErrorKind::Network, format_args!("the QUIC handshake failed: {cause}"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_published_parameters_are_frozen() {
-        let expected = b"\x04\x04\x80\x01\x00\x00\x07\x04\x80\x20\x00\x00\x09\x01\x01";
-        assert_eq!(super::published_parameters(), expected);
-    }
-}
+pub(crate) mod stream;

@@ -1,30 +1,31 @@
-mod builder;
+//! A flight's way through a server, from its socket to the [`Gate`] and back.
+
+pub(crate) mod builder;
 pub(crate) mod certificate;
 mod credentials;
-mod gate;
 mod monitoring;
-mod store;
+pub(crate) mod store;
 
 use std::fmt;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use builder::ServerBuilder;
-use keyfade_core::SharedSecret;
-use keyfade_flight::offer::Offer;
-use keyfade_flight::verdict::Verdict;
-use keyfade_flight::{Reason, ServerKey};
-pub use store::Store;
+use keyfade_core::lock;
+use keyfade_core::time::{DAY, WallTime};
+use keyfade_flight::ServerKey;
+use keyfade_flight::admission::{Decision, Offer, Verdict};
+use keyfade_server::Gate;
+use keyfade_server::metrics::Counters;
+use keyfade_vault::Clock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use zeroize::Zeroizing;
 
 use self::credentials::{Credentials, Source};
-use self::gate::Gate;
-use self::monitoring::Counters;
-use crate::error::Internal;
-use crate::stream::{Pause, Phase};
-use crate::{Clock, EarlyData, Error, ErrorKind, QuicListener, Stream, lock, tls};
+use crate::error::{Error, Internal};
+use crate::stream::{Pause, Phase, Stream};
+use crate::tls;
+
+/// How long before its certificate expires a server starts to warn.
+const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
 
 /// Accepts TLS connections, with early data from clients that know its key.
 ///
@@ -38,15 +39,11 @@ struct Inner {
     credentials: Mutex<Arc<Credentials>>,
     gate: Gate,
     counters: Counters,
+    next_expiry_warning: Mutex<WallTime>,
     clock: Clock,
 }
 
 impl Server {
-    /// Starts configuring a server that keeps its keys in `state_directory`.
-    pub fn builder(state_directory: impl AsRef<std::path::Path>) -> ServerBuilder {
-        ServerBuilder::new(state_directory.as_ref())
-    }
-
     /// The current public key, as in the state directory's `server.pub`.
     pub fn key(&self) -> ServerKey {
         self.0.gate.keys().key()
@@ -70,6 +67,13 @@ impl Server {
     /// On a TCP socket, turn Nagle's algorithm off first.
     ///
     /// The client is anonymous: anyone who has the public key can make a valid flight.
+    ///
+    /// # Errors
+    ///
+    /// [`Network`](crate::ErrorKind::Network) if the handshake fails or takes too long, or if
+    /// clearance is withheld from a stock TLS client, which would otherwise send its data again.
+    /// [`Local`](crate::ErrorKind::Local) if OpenSSL cannot set up a connection. Either way no data
+    /// has been delivered, and the server goes on working. Anyone can cause the first kind at will.
     pub async fn accept<S>(&self, transport: S) -> Result<Option<Stream<S>>, Error>
     where
         S: AsyncRead + AsyncWrite + Unpin,
@@ -80,56 +84,19 @@ impl Server {
         while stream.handshake().await.map_err(Error::handshake)? == Pause::NeedsVerdict {
             let ssl = stream.engine().ssl();
             let offer = tls::server::offer(ssl).expect("OpenSSL pauses only for a flight");
-            let (verdict, secret) = self.decide(offer).await?;
-            context.settle(ssl, verdict, secret).or_fail()?;
+            let decision = self.decide(offer).await?;
+            context.resume(ssl, decision).or_fail()?;
         }
         stream.push();
 
         let ssl = stream.engine().ssl();
-        if tls::is_refresh(ssl) {
+        if tls::context::is_refresh(ssl) {
             return self.serve_key(stream).await.map(|()| None);
         }
+        self.count(tls::server::verdict_if_admitted(ssl));
         let outcome = tls::server::outcome(ssl);
-        if tls::server::took_flight(ssl) {
-            self.count_taken(outcome == EarlyData::Accepted);
-        }
         stream.report(outcome);
         Ok(Some(stream))
-    }
-
-    /// Serves QUIC on `socket`, with the same key and slots as [`Self::accept`].
-    ///
-    /// The server must have been built with [`ServerBuilder::quic`]. Call this within a Tokio
-    /// runtime.
-    ///
-    /// ```
-    /// use keyfade_net::{Client, EarlyData, Server};
-    /// use tokio::io::AsyncReadExt;
-    ///
-    /// # #[tokio::main]
-    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let state = tempfile::tempdir()?;
-    /// let server = Server::builder(&state).quic(true).start()?;
-    /// let mut listener = server.listen_quic(std::net::UdpSocket::bind("127.0.0.1:0")?)?;
-    /// let client = Client::builder(listener.local_addr().to_string())
-    ///     .server_key(server.key())
-    ///     .quic(true)
-    ///     .build()?;
-    ///
-    /// let stream = client.connect_quic(b"ping").await?;
-    /// assert_eq!(stream.early_data(), EarlyData::Accepted);
-    /// let mut request = [0; 4];
-    /// listener.accept().await?.read_exact(&mut request).await?;
-    /// assert_eq!(&request, b"ping");
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub fn listen_quic(&self, socket: std::net::UdpSocket) -> Result<QuicListener, Error> {
-        if !self.key().offers_quic() {
-            let message = "this server's key does not offer QUIC; build it with `quic(true)`";
-            return Err(Error::new(ErrorKind::Usage, message));
-        }
-        QuicListener::new(self.clone(), socket)
     }
 
     pub(crate) fn begin_quic_handshake(&self) -> tls::server::Context {
@@ -138,9 +105,18 @@ impl Server {
 
     fn begin_handshake(&self) -> Arc<Credentials> {
         let credentials = self.credentials();
-        self.0.counters.handshakes.fetch_add(1, Ordering::Relaxed);
-        self.warn_of_certificate_s_end(credentials.expires);
+        self.0.counters.count_handshake();
+        self.warn_daily_of_expiry(credentials.expires);
         credentials
+    }
+
+    fn warn_daily_of_expiry(&self, expires: WallTime) {
+        let (now, mut next) = (self.0.clock.read().wall, lock(&self.0.next_expiry_warning));
+        if now + EXPIRY_NOTICE >= expires && *next <= now {
+            *next = now + DAY;
+            let days = expires.since(now).as_secs() / DAY.as_secs();
+            tracing::warn!("the certificate has {days} days left; renew it, and send SIGHUP");
+        }
     }
 
     fn credentials(&self) -> Arc<Credentials> {
@@ -148,28 +124,20 @@ impl Server {
     }
 
     pub(crate) fn handshake_timeout(&self) -> Duration {
-        Duration::from_millis(self.0.gate.keys().catalog().schedule.timing.handshake_timeout())
+        self.0.gate.keys().catalog().schedule.timing.handshake_timeout()
     }
 
-    /// An accepted flight comes with its secret. After an error, drop the connection.
-    pub(crate) async fn decide(
-        &self,
-        offer: &Offer,
-    ) -> Result<(Verdict, Option<SharedSecret>), Error> {
-        // OpenSSL does not compare names for an external PSK.
-        let wanted = offer.server_name.as_ref();
-        let misdirected = wanted.is_some_and(|name| !self.credentials().answer_to(name));
-        let declining = misdirected.then_some(Reason::Negotiation);
-        let (verdict, secret) = self.0.gate.admit(&offer.ciphertext, declining).await?;
-        if verdict != Verdict::Accept {
-            self.count(verdict);
-        }
-        match verdict {
-            // A stock client would send its data again after any completed handshake.
-            Verdict::Withhold(reason) if !offer.asks_for_clearance => {
-                Err(Error::withheld(ErrorKind::Network, reason))
-            }
-            _ => Ok((verdict, secret)),
+    /// After an error, drop the connection.
+    pub(crate) async fn decide(&self, offer: &Offer) -> Result<Decision, Error> {
+        let decision = self.0.gate.admit(offer, &self.credentials().names).await;
+        // An accepted flight is counted later, once TLS has taken or dropped its data.
+        self.count(Some(decision.verdict()).filter(|&verdict| verdict != Verdict::Accept));
+        decision.for_client(offer).map_err(Error::withheld)
+    }
+
+    pub(crate) fn count(&self, verdict: Option<Verdict>) {
+        if let Some(verdict) = verdict {
+            self.0.counters.count_verdict(verdict);
         }
     }
 
@@ -177,8 +145,8 @@ impl Server {
         &self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
     ) -> Result<(), Error> {
-        self.0.counters.refreshes.fetch_add(1, Ordering::Relaxed);
-        let refresh = self.0.gate.keys().refresh(self.0.gate.status());
+        self.0.counters.count_refresh();
+        let refresh = self.0.gate.refresh();
         let serve = async {
             stream.write_all(&refresh.to_bytes()).await?;
             stream.shutdown().await?;
@@ -191,16 +159,16 @@ impl Server {
     }
 }
 
-#[doc(hidden)]
+#[cfg(feature = "testing")]
 impl Server {
     /// Does now whatever the schedule calls for, and waits for any slots being derived.
     pub fn catch_up(&self) -> Result<(), Error> {
-        self.0.gate.alone().map_or(Ok(()), keyfade_gate::Gate::catch_up).or_fail()
+        self.0.gate.catch_up().or_fail()
     }
 
     /// A slot of the current key as a thief would find it, if its epoch is open.
-    pub fn peek_slot(&self, epoch: u64, number: u32) -> Option<Zeroizing<Vec<u8>>> {
-        self.0.gate.alone()?.peek_slot(epoch, number)
+    pub fn peek_slot(&self, epoch: u64, number: u32) -> Option<zeroize::Zeroizing<Vec<u8>>> {
+        self.0.gate.store().peek(epoch, number)
     }
 }
 

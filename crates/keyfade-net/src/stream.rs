@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 
+use keyfade_core::lock;
 use keyfade_flight::endpoint::MAX_EARLY_DATA;
 use keyfade_flight::{EarlyData, Reason};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -12,8 +13,8 @@ use tokio::net::TcpStream;
 use tokio::time::Sleep;
 use zeroize::Zeroizing;
 
-use crate::lock;
-use crate::tls::{Engine, Progress, ffi};
+use crate::tls::engine::{Engine, Progress};
+use crate::tls::ffi;
 
 const RECORD_LEN: usize = 16_384;
 
@@ -273,6 +274,14 @@ pub(crate) fn completed<T>(progress: Progress<T>) -> io::Result<T> {
     match progress {
         Progress::Done(result) => Ok(result),
         _ => Err(io::Error::new(io::ErrorKind::InvalidData, "unfinished handshake message")),
+    }
+}
+
+/// What a future gives if it does not have to wait.
+pub(crate) fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
+    match std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
     }
 }
 

@@ -3,11 +3,12 @@ use std::path::Path;
 
 use data_encoding::{BASE64, BASE64URL_NOPAD};
 use keyfade_flight::ServerKey;
-use keyfade_store::{clock, files};
+use keyfade_flight::server_key::KeyFields;
+use keyfade_vault::{files, platform};
 use zeroize::Zeroizing;
 
-use crate::error::{Internal, entropy};
-use crate::{Error, ErrorKind, tls};
+use crate::error::{Error, ErrorKind, Internal, entropy};
+use crate::tls;
 
 /// One flight's PSK, in the form that `openssl s_client` takes.
 ///
@@ -21,7 +22,7 @@ pub struct Ticket {
 impl Ticket {
     /// Makes a ticket for the current epoch, by this machine's clock.
     pub fn new(key: &ServerKey) -> Result<Self, Error> {
-        let epoch = key.schedule().pick(clock::read().wall);
+        let epoch = key.schedule().pick(platform::read_clocks().wall);
         if !key.kem().epochs().contains(&epoch) {
             let message = "the server's key has run out; get its current server.pub";
             return Err(Error::new(ErrorKind::Local, message));

@@ -3,8 +3,8 @@
 //! Every byte arrives once and in order. Closing one direction closes that direction at the far
 //! end, and a connection that breaks anywhere is reset at both ends.
 
-pub(crate) mod sockets;
 mod splice;
+#[cfg(feature = "server")]
 mod terminator;
 
 use std::convert::Infallible;
@@ -12,18 +12,20 @@ use std::time::Duration;
 
 use keyfade_flight::EarlyData;
 use keyfade_flight::endpoint::MAX_EARLY_DATA;
-pub(crate) use sockets::{host_of, open_socket};
+use keyfade_flight::server_key::KeyFields;
+#[cfg(feature = "server")]
 pub use terminator::Terminator;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout_at};
 use zeroize::Zeroizing;
 
-use self::sockets::{ResetUnlessFinished, accept_forever};
 use self::splice::splice;
+use crate::client::Client;
 use crate::client::transport::Transport;
+use crate::error::{Error, ErrorKind};
 use crate::quic::client::Quic;
-use crate::{Client, Error, ErrorKind};
+use crate::sockets::{ResetUnlessFinished, accept_forever};
 
 /// How long a first flight waits for its data, counting the time that TCP takes to connect. It is
 /// the most that a protocol whose server speaks first is delayed.
@@ -44,7 +46,7 @@ pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
     accept_forever(listener, move |mut socket, peer| {
         let client = client.clone();
         async move {
-            // One that was queued already has inherited nothing.
+            // Sockets queued before the listener got SO_LINGER=0 did not inherit it.
             let guard = ResetUnlessFinished::new(&socket);
             let (input, output) = socket.split();
             match join(&client, input, output, |outcome| tracing::debug!(%peer, "{outcome}")).await
@@ -85,9 +87,10 @@ async fn join_over<T: Transport>(
     let mut first = Zeroizing::new(vec![0; MAX_EARLY_DATA as usize]);
     let waiting =
         timeout_at(patience.max(Instant::now() + LAST_LOOK), input.read(&mut first)).await;
-    let waiting = waiting.ok().transpose().map_err(|cause| {
-        Error::new(ErrorKind::Local, format_args!("cannot read the input: {cause}"))
-    })?;
+    let waiting = waiting
+        .ok()
+        .transpose()
+        .map_err(|cause| Error::caused(ErrorKind::Local, "cannot read the input", cause))?;
     let first_len = waiting.unwrap_or(0);
     let mut stream = dialed.send(&first[..first_len]).await?;
     drop(first);
@@ -99,7 +102,7 @@ async fn join_over<T: Transport>(
     let spliced = splice((&mut input, output), tokio::io::split(&mut stream)).await;
     T::close(stream).await;
     spliced.map_err(|cause| {
-        let error = Error::new(ErrorKind::Network, format_args!("the connection broke: {cause}"));
+        let error = Error::caused(ErrorKind::Network, "the connection broke", cause);
         if first_len > 0 || input.limit() < limit { error.in_doubt() } else { error }
     })
 }

@@ -1,8 +1,8 @@
-use std::fs::{self, File};
 use std::io;
 use std::time::SystemTime;
 
 use clap::Parser;
+use keyfade_vault::platform::Parent;
 
 use crate::failure::Failure;
 use crate::{process, terminal};
@@ -21,9 +21,9 @@ struct Arguments {
 
 pub(crate) fn run() -> Result<(), Failure> {
     let Arguments { age_plugin } = Arguments::parse();
-    let parent = format!("/proc/{}", std::os::unix::process::parent_id());
+    let parent = Parent::find();
     // age starts plugins in the temporary directory, where a relative passphrase file would be sought.
-    let _ = std::env::set_current_dir(format!("{parent}/cwd"));
+    let _ = std::env::set_current_dir(parent.working_directory());
     let _ = log_beside_sops(&parent);
     process::start(Default::default());
     let mut from_file = terminal::ask_passphrase;
@@ -40,9 +40,9 @@ pub(crate) fn run() -> Result<(), Failure> {
 
 /// sops discards a plugin's messages and its standard error, so a warning that a file is about to
 /// expire would reach nobody. Under sops, the log therefore goes to its own standard error.
-fn log_beside_sops(parent: &str) -> io::Result<()> {
-    if fs::read_to_string(format!("{parent}/comm"))?.starts_with("sops") {
-        rustix::stdio::dup2_stderr(File::options().append(true).open(format!("{parent}/fd/2"))?)?;
+fn log_beside_sops(parent: &Parent) -> io::Result<()> {
+    if parent.name()?.starts_with("sops") {
+        rustix::stdio::dup2_stderr(parent.standard_error()?)?;
     }
     Ok(())
 }

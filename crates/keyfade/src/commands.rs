@@ -1,97 +1,51 @@
 //! One module for each subcommand: its arguments, and what it prints.
 
+#[cfg(feature = "authority")]
 pub(crate) mod authority;
+#[cfg(feature = "lab")]
 pub(crate) mod bench;
+#[cfg(feature = "client")]
 pub(crate) mod connect;
+#[cfg(feature = "files")]
 pub(crate) mod decrypt;
+#[cfg(feature = "lab")]
 pub(crate) mod demo;
+#[cfg(feature = "files")]
 pub(crate) mod encrypt;
+#[cfg(feature = "files")]
 pub(crate) mod forget;
+#[cfg(feature = "files")]
 pub(crate) mod group;
 pub(crate) mod inspect;
+#[cfg(feature = "server")]
 pub(crate) mod keeper;
+#[cfg(feature = "files")]
 pub(crate) mod keygen;
+#[cfg(feature = "files")]
 mod lists;
+#[cfg(feature = "lab")]
 pub(crate) mod plan;
+#[cfg(feature = "files")]
 pub(crate) mod recipient;
+#[cfg(feature = "server")]
 pub(crate) mod serve;
+#[cfg(feature = "server")]
+mod server_options;
+#[cfg(feature = "files")]
 pub(crate) mod sign;
+#[cfg(feature = "client")]
 pub(crate) mod ticket;
+#[cfg(feature = "files")]
 pub(crate) mod verify;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use keyfade_flight::capacity::{Capacity, Choices};
-use keyfade_flight::{Scheme, ServerKey};
+use keyfade_flight::ServerKey;
 use keyfade_identity::Identity;
-use keyfade_net::Store;
-use zeroize::Zeroizing;
 
 use crate::failure::Failure;
-use crate::{terminal, units};
-
-/// The load that a key is sized for.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Size of the key")]
-pub(crate) struct Load {
-    /// tb-bfe, bfe or ibbe-bfe; post-quantum: ntru-bfe or hybrid
-    #[arg(long, value_name = "NAME", default_value_t)]
-    scheme: Scheme,
-    /// Connections a second that get early data [default: 20, or 2 with any other scheme than tb-bfe]
-    #[arg(long, value_name = "N", value_parser = units::parse_rate)]
-    rate: Option<f64>,
-    /// How long one set of slots serves [default: 30s, or 10m with any other scheme than tb-bfe]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
-    epoch: Option<Duration>,
-    /// Share of flights that may fall back at the end of a full epoch [default: 0.001, or 0.01 if post-quantum]
-    #[arg(long, value_name = "P")]
-    failure_rate: Option<f64>,
-    /// Slots that each flight names; fewer make flights smaller and epochs larger [default: 6, or 2 if post-quantum]
-    #[arg(short = 'k', long, value_name = "K")]
-    hashes: Option<u8>,
-    /// How long clients wait for leave to send again; raise it for very slow links [default: 10s]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
-    clearance_window: Option<Duration>,
-}
-
-impl Load {
-    fn capacity(&self) -> Capacity {
-        let Self { scheme, rate, epoch, failure_rate, hashes, clearance_window } = *self;
-        Choices { scheme, rate, epoch, failure_rate, hashes, clearance_window }.capacity()
-    }
-}
-
-/// Where the slots of open epochs are kept.
-#[derive(clap::Args)]
-pub(crate) struct StoreOptions {
-    // Text, since clap would repeat a URL that it refuses, password and all.
-    /// For a cluster, redis://HOST:PORT (rediss:// for TLS; commas between nodes). A single server takes memory, its default, or file
-    #[arg(long, value_name = "STORE")]
-    store: Option<String>,
-    /// A file whose first line is the password for Redis
-    #[arg(long, value_name = "FILE", requires = "store")]
-    store_password_file: Option<PathBuf>,
-}
-
-impl StoreOptions {
-    fn read(&self) -> Result<Store, Failure> {
-        let store = self.store.as_deref().map_or(Ok(Store::memory()), str::parse)?;
-        let Some(path) = &self.store_password_file else { return Ok(store) };
-        Ok(store.password(&Zeroizing::new(terminal::first_line(path).map_err(Failure::other)?)))
-    }
-}
-
-/// What to do to the key at one start.
-#[derive(clap::Args)]
-pub(crate) struct Restart {
-    /// Believe the clock at this start, however many epochs that erases
-    #[arg(long)]
-    trust_clock: bool,
-    /// Retire the key at this start and make a new one, which clients then fetch
-    #[arg(long)]
-    new_key: bool,
-}
+use crate::units;
 
 /// Recipients by name.
 #[derive(clap::Args)]
@@ -111,7 +65,7 @@ pub(crate) struct Names {
 impl Names {
     fn recipients(&self, now: SystemTime) -> Result<Vec<keyfade_identity::Recipient>, Failure> {
         let Some(path) = &self.authority else { return Ok(Vec::new()) };
-        let authority = keyfade_authority::read_authority(path)?;
+        let authority = keyfade_file::read_authority(path)?;
         let recipient = |identity| match self.at {
             Some(time) => authority.recipient(identity, time).fixed_at(time),
             None => authority.recipient(identity, now),
@@ -127,11 +81,11 @@ impl Names {
 }
 
 fn read_server_key(path: &Path) -> Result<ServerKey, Failure> {
-    let text = keyfade_store::files::read(path, ServerKey::MAX_TEXT_LEN)?;
+    let text = keyfade_vault::files::read(path, ServerKey::MAX_TEXT_LEN)?;
     ServerKey::from_text(&text).map_err(|error| match error {
         keyfade_flight::DecodeError::WrongKind => Failure::damaged(format_args!(
             "{path:?} holds no server key; use the server.pub from the server's state directory"
         )),
-        error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }

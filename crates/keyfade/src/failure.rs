@@ -4,8 +4,6 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use keyfade_net::ErrorKind;
-
 pub(crate) const EXIT_CODES: &str = "\
 Exit codes:
   0  done
@@ -77,8 +75,10 @@ impl Failure {
     }
 }
 
+#[cfg(any(feature = "client", feature = "server", feature = "authority"))]
 impl From<keyfade_net::Error> for Failure {
     fn from(error: keyfade_net::Error) -> Self {
+        use keyfade_net::ErrorKind;
         let code = match error.kind() {
             ErrorKind::Usage => Code::Usage,
             ErrorKind::Damaged => Code::Damaged,
@@ -106,6 +106,7 @@ impl From<keyfade_file::Error> for Failure {
     }
 }
 
+#[cfg(feature = "authority")]
 impl From<keyfade_authority::Error> for Failure {
     fn from(error: keyfade_authority::Error) -> Self {
         use keyfade_authority::ErrorKind;
@@ -125,18 +126,19 @@ impl From<keyfade_broadcast::Error> for Failure {
     }
 }
 
-impl From<keyfade_store::Error> for Failure {
-    fn from(error: keyfade_store::Error) -> Self {
-        keyfade_gate::Error::from(error).into()
+impl From<keyfade_vault::Error> for Failure {
+    fn from(error: keyfade_vault::Error) -> Self {
+        Self::new(if error.is_damage() { Code::Damaged } else { Code::Other }, error)
     }
 }
 
-impl From<keyfade_gate::Error> for Failure {
-    fn from(error: keyfade_gate::Error) -> Self {
-        let code = match error {
-            keyfade_gate::Error::Parameter(_) => Code::Usage,
-            keyfade_gate::Error::Local(_) => Code::Other,
-            keyfade_gate::Error::Damaged(_) => Code::Damaged,
+#[cfg(feature = "server")]
+impl From<keyfade_server::Error> for Failure {
+    fn from(error: keyfade_server::Error) -> Self {
+        let code = match error.kind() {
+            keyfade_server::ErrorKind::Usage => Code::Usage,
+            keyfade_server::ErrorKind::Local => Code::Other,
+            keyfade_server::ErrorKind::Damaged => Code::Damaged,
         };
         Self::new(code, error)
     }

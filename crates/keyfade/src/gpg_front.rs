@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use keyfade_file::{Afterwards, Encrypted, Key, Keys, Recipients};
-use keyfade_store::files::STDIN;
+use keyfade_vault::files::STDIN;
 
 use crate::failure::Failure;
 use crate::report::print_line;

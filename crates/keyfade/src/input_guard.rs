@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, ArgMatches, Command};
-use keyfade_store::files::{self, STDIN};
+use keyfade_vault::files::{self, STDIN};
 
 use crate::failure::Failure;
 use crate::terminal;

@@ -9,17 +9,19 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use keyfade_server::metrics::prometheus;
+use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 use crate::failure::Failure;
-use crate::process;
+use crate::runtime;
 
 /// For a whole connection, which carries one request.
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_LEN: usize = 8192;
 
 pub(crate) trait Monitored: Send + Sync + 'static {
-    fn metrics(&self) -> String;
+    fn metrics(&self) -> Registry;
 
     /// Why the process cannot do its job, if so.
     fn trouble(&self) -> Option<String>;
@@ -42,7 +44,7 @@ pub(crate) struct Monitor(Option<TcpListener>);
 impl Options {
     pub(crate) async fn bind(&self) -> Result<Monitor, Failure> {
         let Some(address) = &self.metrics else { return Ok(Monitor(None)) };
-        let listener = process::listen(address).await?;
+        let listener = runtime::listen(address).await?;
         tracing::info!("metrics are at {}", listener.local_addr().map_err(Failure::other)?);
         Ok(Monitor(Some(listener)))
     }
@@ -54,7 +56,7 @@ impl Monitor {
         let subject = Arc::new(subject);
         let Some(listener) = self.0 else { return std::future::pending().await };
         let weak = Arc::downgrade(&subject);
-        keyfade_net::accept_forever(listener, move |socket, _| {
+        keyfade_net::internal::accept_forever(listener, move |socket, _| {
             let weak = weak.clone();
             let service = service_fn(move |request| {
                 let response = answer(request.uri().path(), weak.upgrade().as_deref());
@@ -76,7 +78,7 @@ fn answer(path: &str, subject: Option<&impl Monitored>) -> hyper::http::Result<R
     };
     let (status, body) = match (path, subject) {
         (_, None) => health(Some("stopping".into())),
-        ("/metrics", Some(subject)) => (StatusCode::OK, subject.metrics()),
+        ("/metrics", Some(subject)) => (StatusCode::OK, prometheus::encode(&subject.metrics())),
         ("/health", Some(subject)) => health(subject.trouble()),
         ("/health/early-data", Some(subject)) => health(subject.early_data_trouble()),
         _ => (StatusCode::NOT_FOUND, "try /metrics, /health or /health/early-data\n".into()),

@@ -8,7 +8,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use keyfade_file::{Encrypted, Output};
 use keyfade_identity::Message;
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::failure::Failure;
 

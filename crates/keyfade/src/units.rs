@@ -61,8 +61,10 @@ pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
         .ok_or("write a time as 2027-01-31, 2027-01-31T09:00, 2027-01-31T09:00:00Z or now")
 }
 
+/// To the second, in UTC.
 pub(crate) fn time(moment: SystemTime) -> String {
-    timestamp(moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+    let seconds = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    format!("{:.0}", Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX))
 }
 
 /// For JSON: the start and the end, or null for an endless period.
@@ -99,12 +101,6 @@ pub(crate) fn bytes(count: u64) -> String {
     }
 }
 
-/// Milliseconds since 1970, to the second, in UTC.
-pub(crate) fn timestamp(millis: u64) -> String {
-    let moment = Timestamp::from_second((millis / 1000) as i64).unwrap_or(Timestamp::MAX);
-    format!("{moment:.0}")
-}
-
 /// In the largest unit that gives 1 or at least 2, to one decimal.
 fn scaled(value: f64, units: &[(f64, &str)]) -> String {
     let (size, name) =
@@ -135,6 +131,9 @@ mod tests {
         assert_eq!(duration(Duration::from_micros(204_340)), "204.3 ms");
         assert_eq!(duration(Duration::from_secs(30)), "30 s");
         assert_eq!([bytes(1173), bytes(5_460_480)], ["1173 bytes", "5.5 MB"]);
-        assert_eq!(timestamp(1_800_000_000_999), "2027-01-15T08:00:00Z");
+        assert_eq!(
+            time(SystemTime::UNIX_EPOCH + Duration::from_millis(1_800_000_000_999)),
+            "2027-01-15T08:00:00Z"
+        );
     }
 }

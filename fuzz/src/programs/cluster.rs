@@ -8,11 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use keyfade_core::encoding::Reader;
-use keyfade_flight::clock::Reading;
-use keyfade_flight::endpoint::Endpoint;
-use keyfade_gate::Clock;
-use keyfade_gate::cluster::{Address, Member, read_directory};
-use keyfade_store::files;
+use keyfade_core::time::{BootTime, Reading};
+use keyfade_flight::admission::{Flight, Offer};
+use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_server::Gate;
+use keyfade_server::cluster::read_directory;
+use keyfade_server::redis::Address;
+use keyfade_vault::{Clock, files};
 use redis::Value;
 
 use crate::Cases;
@@ -48,9 +50,10 @@ pub(super) fn add(cases: &mut Cases) {
     };
     let (_, catalog) = read_directory(&new_directory()).unwrap();
     let (flight, _) = catalog.key.encapsulate(0, entropy()).unwrap();
+    let flight = Flight::check(&Offer::of(flight), &catalog, &ServerNames::default()).unwrap();
     let wall = catalog.schedule.start + catalog.schedule.timing.lag;
 
-    let (now, age) = (integer(wall), integer(60_000));
+    let (now, age) = (integer(wall.as_millis()), integer(60_000));
     let slots = array(&vec![integer(catalog.key.filter().slots().into()); 2]);
     let (digest, key, one) = (text(&[1; 32]), text(catalog.key.id()), integer(1));
     let seed = [
@@ -61,7 +64,6 @@ pub(super) fn add(cases: &mut Cases) {
         text(&sealed),
     ];
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     cases.add("redis", [seed.concat()], move |bytes| {
         let mut reader = Reader::new(bytes);
         let mut next = || reply(&mut reader, 3);
@@ -72,17 +74,17 @@ pub(super) fn add(cases: &mut Cases) {
             claim: next()?,
             catalog: next()?,
         };
-        let (directory, clock) = (new_directory(), Clock::new(move || Reading { boot: 0, wall }));
+        let (directory, clock) =
+            (new_directory(), Clock::new(move || Reading { boot: BootTime::ZERO, wall }));
         let lock = files::open_private(&directory.join("server.lock")).unwrap();
-        let member = Member::start(directory, lock, Endpoint::default(), address.clone(), clock);
-        let member = member.ok()?;
-        assert!(*member.keys().catalog() == catalog, "Redis changed the key");
-        member.keys().refresh(member.status()).to_bytes();
+        let gate =
+            Gate::in_cluster(directory, lock, Endpoint::default(), address.clone(), clock).ok()?;
+        assert!(*gate.keys().catalog() == catalog, "Redis changed the key");
+        gate.refresh().to_bytes();
 
-        let verified = member.keys().verify(&flight).unwrap();
-        let (_, slot) = runtime.block_on(member.claim(&verified, None));
+        let slot = flight.claim(gate.store().claim(&flight)).accepted();
         assert!(slot.is_none(), "Redis made up a slot");
-        member.trouble().is_none().then_some(())
+        gate.store().trouble().is_none().then_some(())
     });
 }
 

@@ -73,6 +73,26 @@ static keyfade_status collect_pins(SSL_CTX *context, keyfade_tls_pin *pins, size
     return status;
 }
 
+/* Early data may be sent to any name that one of the context's certificates is for. */
+static keyfade_status add_names(SSL_CTX *context, keyfade_tls_server *server) {
+    X509 *current = SSL_CTX_get0_certificate(context);
+    keyfade_status status = KEYFADE_OK;
+    for (long more = SSL_CTX_set_current_cert(context, SSL_CERT_SET_FIRST); more && !status;
+         more = SSL_CTX_set_current_cert(context, SSL_CERT_SET_NEXT)) {
+        GENERAL_NAMES *names =
+            X509_get_ext_d2i(SSL_CTX_get0_certificate(context), NID_subject_alt_name, NULL, NULL);
+        for (int i = 0; i < sk_GENERAL_NAME_num(names) && !status; i++) {
+            const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
+            if (name->type != GEN_DNS) continue;
+            status = keyfade_tls_server_add_name(server, ASN1_STRING_get0_data(name->d.dNSName),
+                                                 (size_t)ASN1_STRING_length(name->d.dNSName));
+        }
+        GENERAL_NAMES_free(names);
+    }
+    SSL_CTX_select_current_cert(context, current);
+    return status;
+}
+
 keyfade_status keyfade_openssl_server(SSL_CTX *context, const char *state_directory,
                                       const keyfade_server_options *options) {
     if (!context) return usage("the context is null");
@@ -85,7 +105,8 @@ keyfade_status keyfade_openssl_server(SSL_CTX *context, const char *state_direct
     keyfade_tls_server *server;
     TRY(keyfade_tls_server_start(state_directory, options, pins, pin_count, &server));
     struct endpoint *endpoint;
-    keyfade_status status = new_endpoint(context, &endpoint);
+    keyfade_status status = add_names(context, server);
+    if (!status) status = new_endpoint(context, &endpoint);
     if (status) return keyfade_close(server), status;
     endpoint->server = server;
     if (options && options->alpn) {

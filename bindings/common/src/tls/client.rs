@@ -1,12 +1,14 @@
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use keyfade_flight::clock::Millis;
-use keyfade_flight::endpoint::Pin;
-use keyfade_flight::refresh::{self, KnownServer, Refresh};
-use keyfade_flight::{EarlyData, ServerKey, answer};
-use keyfade_store::{clock, files, lock};
+use keyfade_core::lock;
+use keyfade_flight::client::{self as protocol, Handshake, Outcome, Proof, Sent, Trust};
+use keyfade_flight::endpoint::{Pin, REFRESH_ALPN};
+use keyfade_flight::server_key::KeyFields;
+use keyfade_flight::{Reason, ServerKey, answer};
+use keyfade_vault::files;
+use keyfade_vault::platform::read_clocks;
 
 use super::Flight;
 use crate::handles::Object;
@@ -16,9 +18,7 @@ use crate::{Error, Result, entropy};
 #[derive(Debug)]
 pub struct Client {
     provisioned: ServerKey,
-    known: Mutex<KnownServer>,
-    /// A flight was cleared since the last refresh.
-    fell_back: AtomicBool,
+    protocol: Mutex<protocol::Client>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,28 +29,23 @@ pub enum Purpose {
     Refresh,
 }
 
-/// One handshake. If its flight is still in doubt when it is dropped, the client sends no more
-/// early data until a refresh.
+/// One handshake. Dropping it before it has passed [`Self::judge`] counts as a failure.
 #[derive(Debug)]
 pub struct Attempt {
     client: Arc<Client>,
-    key: ServerKey,
-    checks_pins: bool,
-    /// On the boot clock, and before the flight can have left.
-    started: Millis,
-    in_doubt: AtomicBool,
+    sent: Sent,
+    outcome: Mutex<Option<Outcome>>,
 }
 
 impl Client {
     pub fn open(server_pub: &Path) -> Result<Self> {
         let key = ServerKey::from_text(&files::read(server_pub, ServerKey::MAX_TEXT_LEN)?)?;
-        let known = Mutex::new(KnownServer::provisioned(key.clone()));
-        Ok(Self { provisioned: key, known, fell_back: AtomicBool::new(false) })
+        let protocol = Mutex::new(protocol::Client::new(Some(key.clone()), None));
+        Ok(Self { provisioned: key, protocol })
     }
 
     pub fn wants_refresh(&self) -> bool {
-        let wall = clock::read().wall;
-        self.known(wall).wants_refresh(wall) || self.fell_back.load(Ordering::Relaxed)
+        lock(&self.protocol).wants_refresh(read_clocks().wall)
     }
 
     /// With `verifies`, the TLS library judges certificates. Otherwise the key's pins do.
@@ -58,35 +53,32 @@ impl Client {
         if !verifies && self.provisioned.pins().is_empty() {
             return Err(Error::usage("server.pub pins no certificate; turn certificate checks on"));
         }
-        let now = clock::read();
-        let known = self.known(now.wall);
-        let key = known.key().clone();
-        let alpn = if purpose == Purpose::Refresh { Some(refresh::ALPN) } else { key.alpn() };
+        let trust = if verifies { Trust::Authorities } else { Trust::Pins };
+        let carrying = match purpose {
+            Purpose::Flight => protocol::Purpose::Flight,
+            _ => protocol::Purpose::Handshake(Reason::NotOffered),
+        };
+        let now = read_clocks();
+        let (key, attempt) = {
+            let protocol = lock(&self.protocol);
+            (protocol.key(now.wall), protocol.begin(carrying, trust, now.wall))
+        };
+        let alpn = match purpose {
+            Purpose::Refresh => Some(REFRESH_ALPN),
+            _ => key.as_ref().and_then(ServerKey::alpn),
+        };
         let mut flight = Flight {
             alpn: alpn.unwrap_or_default().into(),
             // A fetched key has no say in whom the client trusts.
             server_name: self.provisioned.server_name().unwrap_or_default().into(),
             ..Flight::default()
         };
-        if let (Purpose::Flight, Ok(epoch)) = (purpose, known.epoch(now.wall)) {
-            let (identity, secret) = key.kem().encapsulate(epoch, entropy()?)?;
+        if let Some((identity, secret)) = attempt.encapsulate(entropy()?)? {
             (flight.identity, flight.secret) = (identity, Some(secret));
             flight.extension = answer::REQUEST.into();
         }
-        let in_doubt = AtomicBool::new(flight.secret.is_some());
-        Ok((
-            Attempt { client: self, key, checks_pins: !verifies, started: now.boot, in_doubt },
-            flight,
-        ))
-    }
-
-    /// A fetched key lasts only as long as the certificate that vouched for it.
-    fn known(&self, wall: Millis) -> KnownServer {
-        let mut known = lock(&self.known);
-        if !known.is_valid(wall) {
-            *known = KnownServer::provisioned(self.provisioned.clone());
-        }
-        known.clone()
+        let sent = attempt.send(now.boot, false);
+        Ok((Attempt { client: self, sent, outcome: Mutex::default() }, flight))
     }
 }
 
@@ -94,55 +86,31 @@ impl Attempt {
     /// Judges a completed handshake. Success means that the server is trusted, and that early data
     /// which it did not accept may go again. There is no `pin` if the server proved that it had the PSK.
     pub fn judge(&self, pin: Option<&Pin>, accepted: bool, answer: &[u8]) -> Result<()> {
-        self.judge_at(clock::read().boot, pin, accepted, answer)
+        let handshake = Handshake {
+            proof: pin.map_or(Proof::Psk, |pin| Proof::Certificate(Some(*pin))),
+            early_data_accepted: accepted,
+            answer: answer::decode(answer).ok(),
+        };
+        let now = read_clocks();
+        let outcome = Some(self.sent.judge(handshake, now.boot).map_err(Error::other)?);
+        *lock(&self.outcome) = outcome;
+        lock(&self.client.protocol).finish(&self.sent, outcome, now.wall);
+        Ok(())
     }
 
     /// Takes in what the server sent after a handshake that has passed [`Self::judge`]. Its
     /// certificate has `seconds_left` to live.
     pub fn refresh(&self, bytes: &[u8], seconds_left: u64) -> Result<()> {
-        let mut fetched = Refresh::from_bytes(bytes)?;
-        // An unchanged key keeps the tables built for it.
-        if fetched.key == self.key {
-            fetched.key = self.key.clone();
-        }
-        let wall = clock::read().wall;
-        let valid_until = wall.saturating_add(seconds_left.saturating_mul(1000));
-        *lock(&self.client.known) = KnownServer::refreshed(fetched, wall, valid_until);
-        self.client.fell_back.store(false, Ordering::Relaxed);
-        Ok(())
-    }
-
-    fn judge_at(
-        &self,
-        now: Millis,
-        pin: Option<&Pin>,
-        accepted: bool,
-        answer: &[u8],
-    ) -> Result<()> {
-        let has_flight = self.in_doubt.load(Ordering::Relaxed);
-        // A refreshed key adds pins and removes none, so that a thief cannot lock the spare out.
-        let mut pins = self.client.provisioned.pins().iter().chain(self.key.pins());
-        if !pin.map_or(has_flight, |pin| !self.checks_pins || pins.any(|known| known == pin)) {
-            return Err(Error::other(
-                "the server's certificate is not trusted: its key is not pinned in server.pub; \
-                 check the address and that file",
-            ));
-        }
-        if has_flight && !accepted {
-            let waited = now.saturating_sub(self.started);
-            answer::clearance(answer::decode(answer).ok(), waited, self.key.schedule().timing)
-                .map_err(|reason| Error::other(EarlyData::Rejected(reason)))?;
-            self.client.fell_back.store(true, Ordering::Relaxed);
-        }
-        self.in_doubt.store(false, Ordering::Relaxed);
+        let now = read_clocks().wall;
+        lock(&self.client.protocol).refresh(bytes, now, now + Duration::from_secs(seconds_left))?;
         Ok(())
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        if *self.in_doubt.get_mut() {
-            lock(&self.client.known).mark_stale();
+        if lock(&self.outcome).is_none() {
+            lock(&self.client.protocol).finish(&self.sent, None, read_clocks().wall);
         }
     }
 }
@@ -153,33 +121,4 @@ impl Object for Client {
 
 impl Object for Attempt {
     const NAME: &str = "attempt";
-}
-
-#[cfg(test)]
-mod tests {
-    use keyfade_flight::Reason;
-    use keyfade_flight::verdict::Verdict;
-
-    use super::*;
-    use crate::tls::{Options, Server};
-
-    #[test]
-    fn a_late_clearance_leaves_the_flight_in_doubt() {
-        let (state, pin) = (tempfile::tempdir().unwrap(), [1; 32]);
-        let options = Options { rate: Some(0.1), ..Options::default() };
-        drop(Server::start(state.path(), options, vec![pin]).unwrap());
-        let client = Arc::new(Client::open(&state.path().join("server.pub")).unwrap());
-        let window = client.provisioned.schedule().timing.clearance_window;
-        let start = || client.clone().start(Purpose::Flight, false).unwrap();
-        let cleared = answer::encode(Verdict::Clear(Reason::EpochFull));
-        let judge_after = |waited: Millis| {
-            let (attempt, flight) = start();
-            assert!(flight.secret.is_some());
-            attempt.judge_at(attempt.started + waited, Some(&pin), false, &cleared)
-        };
-
-        judge_after(window).unwrap();
-        assert!(judge_after(window + 1).unwrap_err().message.contains("too late"));
-        assert!(start().1.secret.is_none());
-    }
 }

@@ -1,14 +1,14 @@
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use keyfade_core::lock;
+use keyfade_flight::admission::Offer;
 use keyfade_flight::capacity::Choices;
 use keyfade_flight::endpoint::{Endpoint, Pin};
-use keyfade_flight::offer::Offer;
-use keyfade_flight::verdict::Verdict;
-use keyfade_flight::{EarlyData, Reason, answer, refresh};
-use keyfade_gate::{Clock, Gate, Overrides, Settings};
-use keyfade_store::files;
+use keyfade_flight::{EarlyData, answer};
+use keyfade_server::{Gate, Overrides, Settings, lock_for_serving};
+use keyfade_vault::Clock;
 
 use super::Flight;
 use crate::forgetful::Forgetful;
@@ -30,10 +30,11 @@ pub struct Options<'a> {
 
 #[derive(Debug)]
 pub struct Server {
-    /// Never touched without `owner`'s leave.
+    /// Used only while `owner` is locked, which fails in a forked child.
     gate: Arc<Gate>,
     owner: Forgetful<()>,
     endpoint: Endpoint,
+    certificate_names: Mutex<Vec<String>>,
 }
 
 impl Server {
@@ -45,12 +46,7 @@ impl Server {
             pins,
             quic_parameters: None,
         };
-        let own_protocol = (options.alpn == Some(refresh::ALPN)).then_some("ALPN protocol");
-        if let Some(field) = endpoint.check().err().or(own_protocol) {
-            return Err(Error::usage(format_args!(
-                "the {field} must be 1 to 255 ASCII characters, without spaces, and not keyfade's own"
-            )));
-        }
+        endpoint.check_settings().map_err(Error::usage)?;
         let choices = Choices {
             scheme: options.scheme.map(str::parse).transpose()?.unwrap_or_default(),
             rate: options.rate,
@@ -64,9 +60,16 @@ impl Server {
             clock: Clock::system(),
             overrides: Overrides { trust_clock: options.trust_clock, new_key: options.new_key },
         };
-        let lock = files::lock_for_serving(directory)?;
-        let gate = Gate::start(settings, lock, endpoint.clone(), false)?;
-        Ok(Self { gate: Arc::new(gate), owner: Forgetful::new(()), endpoint })
+        let gate = Gate::alone(settings, lock_for_serving(directory)?, endpoint.clone(), false)?;
+        let (owner, certificate_names) = (Forgetful::new(()), Mutex::default());
+        Ok(Self { gate: Arc::new(gate), owner, endpoint, certificate_names })
+    }
+
+    /// Tells the server of a name that its certificate is for, which may be a wildcard.
+    pub fn add_name(&self, name: &str) -> Result<()> {
+        let _owner = self.owner.read()?;
+        lock(&self.certificate_names).push(name.into());
+        Ok(())
     }
 
     /// Decides the flight in a connection's first ClientHello, if it has one. After an error, drop
@@ -74,27 +77,16 @@ impl Server {
     pub fn admit<'a>(&self, extension: impl Fn(u16) -> Option<&'a [u8]>) -> Result<Flight> {
         let _owner = self.owner.read()?;
         let Some(offer) = Offer::in_extensions(extension) else { return Ok(Flight::default()) };
-        // TLS libraries do not compare names for an external PSK.
-        let names = self.endpoint.server_name.as_ref().zip(offer.server_name);
-        let misdirected = names.filter(|(ours, asked)| !ours.eq_ignore_ascii_case(asked));
-        let declining = misdirected.map(|_| Reason::Negotiation);
-
-        let (verdict, secret) = self.gate.admit(&offer.ciphertext, declining);
-        let if_dropped = match verdict {
-            // This connection took the tag, so it alone can give clearance.
-            Verdict::Accept => Verdict::Clear(Reason::Negotiation),
-            // A stock client would send its data again after any completed handshake.
-            Verdict::Withhold(reason) if !offer.asks_for_clearance => {
-                return Err(Error::other(EarlyData::Rejected(reason)));
-            }
-            verdict => verdict,
-        };
+        let names = self.endpoint.names(lock(&self.certificate_names).clone());
+        let decision = self.gate.admit_blocking(&offer, &names).for_client(&offer);
+        let decision = decision.map_err(|reason| Error::other(EarlyData::Rejected(reason)))?;
+        let verdict = decision.verdict();
         Ok(Flight {
             identity: offer.identity,
-            secret,
+            secret: decision.accepted(),
             alpn: self.endpoint.alpn.clone().unwrap_or_default(),
-            extension: answer::encode(verdict),
-            extension_if_dropped: answer::encode(if_dropped),
+            extension: answer::encode(verdict.after_handshake(true)),
+            extension_if_dropped: answer::encode(verdict.after_handshake(false)),
             ..Flight::default()
         })
     }

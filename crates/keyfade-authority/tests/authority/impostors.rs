@@ -1,4 +1,4 @@
-use keyfade_net::{Channel, ChannelAcceptor};
+use keyfade_net::internal::{Channel, ChannelAcceptor};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;

@@ -12,7 +12,7 @@ use std::{fmt, fs};
 
 use keyfade_broadcast::{Entropy, OutOfContent};
 use keyfade_core::hash;
-use keyfade_store::files;
+use keyfade_vault::files;
 
 use crate::Error;
 use crate::error::entropy;
@@ -56,7 +56,7 @@ impl Contents {
     pub(super) fn samples(directory: &Path) -> Result<Self, Error> {
         let list = || fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect();
         let paths: io::Result<Vec<_>> = list();
-        let mut paths = paths.map_err(keyfade_store::Error::io("list", directory))?;
+        let mut paths = paths.map_err(keyfade_vault::Error::io("list", directory))?;
         paths.retain(|path| path.is_file());
         let mut entropy = entropy()?;
         paths.sort_by_cached_key(|_| *entropy.draw::<16>());

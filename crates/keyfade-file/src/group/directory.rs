@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use keyfade_broadcast::{Audience, DecodeError, MasterKey, Parameters};
 use keyfade_core::encoding::Kind;
-use keyfade_store::{KeyDirectory, Protection, files};
+use keyfade_vault::{KeyDirectory, Protection, files};
 
 use super::{Group, PUBLIC_FILE, key_files, records, stream};
 use crate::error::entropy;
@@ -57,7 +57,7 @@ impl GroupOptions {
         // Revoking writes a second copy before it drops the first.
         require_disk(path, 2 * parameters.public_key_len(), "the public key and its spare copy")?;
         let needed = parameters.public_key_len() + 2 * parameters.user_key_len();
-        let total = keyfade_store::total_memory();
+        let total = keyfade_vault::platform::total_memory();
         if needed > total {
             return Err(too_large("using this group", needed, total, "memory"));
         }
@@ -99,7 +99,7 @@ impl GroupDirectory {
             DecodeError::WrongKind => {
                 Error::usage(format_args!("{path:?} holds a key, but not a group's"))
             }
-            error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+            error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
         })?;
         let (register, public_file) = (path.join(REGISTER), path.join(PUBLIC_FILE));
         let (issued, mut revoked) = if register.exists() || !public_file.exists() {
@@ -108,7 +108,7 @@ impl GroupDirectory {
                 master.id(),
                 &files::read(&register, records::MAX_LEN)?,
             );
-            sets.map_err(|error| keyfade_store::Error::Damaged(register, error))?.into()
+            sets.map_err(|error| keyfade_vault::Error::Damaged(register, error))?.into()
         } else {
             tracing::warn!("{register:?} is missing, so the record of who has a key starts afresh");
             Default::default()
@@ -189,7 +189,7 @@ impl GroupDirectory {
             io::copy(&mut File::open(&path)?.take(len), &mut buffered)?;
             buffered.flush()
         };
-        copy().map_err(keyfade_store::Error::io("copy", &path))?;
+        copy().map_err(keyfade_vault::Error::io("copy", &path))?;
         self.group = finish_public_file(&self.path, &self.master, output, &revoked)?;
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use keyfade_broadcast::{Audience, DecodeError, User, UserKey};
-use keyfade_store::files;
+use keyfade_vault::files;
 use rayon::prelude::*;
 use subtle::ConstantTimeEq;
 
@@ -37,7 +37,7 @@ pub fn read_user_key(path: impl AsRef<Path>) -> Result<UserKey, Error> {
     }
     UserKey::from_bytes(&files::read(path, limit_for(path))?).map_err(|error| match error {
         DecodeError::WrongKind => not_one(),
-        error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }
 

@@ -1,18 +1,20 @@
 //! The slot stores under many clients, and what a cluster's keeper and Redis spend on each.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use keyfade_core::lock;
+use keyfade_flight::admission::{Flight, Offer, Verdict};
 use keyfade_flight::capacity::Capacity;
-use keyfade_flight::endpoint::Endpoint;
-use keyfade_flight::verdict::Verdict;
-use keyfade_gate::cluster::{self, Address, ClusterKeeper, Member};
-use keyfade_gate::{Clock, Gate, Overrides, Settings, entropy};
+use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_flight::server_key::KeyFields;
 use keyfade_net::Store;
 use keyfade_puncture::bfe::PublicKey;
-use keyfade_store::redis::Redis;
-use keyfade_store::{files, lock};
+use keyfade_server::cluster::{self, ClusterKeeper};
+use keyfade_server::redis::{Address, Redis};
+use keyfade_server::{Gate, Overrides, Settings, entropy, lock_for_serving};
+use keyfade_vault::Clock;
 use rayon::prelude::*;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
@@ -70,13 +72,13 @@ fn handshakes(on_disk: bool) -> Result<Measurement> {
 /// Only the gate's share, where the store counts for most: verify, claim and open.
 fn admissions(on_disk: bool) -> Result<Measurement> {
     let state = tempfile::tempdir()?;
-    let lock_file = files::lock_for_serving(state.path())?;
+    let lock_file = lock_for_serving(state.path())?;
     let gate =
-        Gate::start(settings(state.path(), FLIGHTS)?, lock_file, Endpoint::default(), on_disk)?;
-    let flights = Mutex::new(flights(gate.key().kem(), FLIGHTS)?);
+        Gate::alone(settings(state.path(), FLIGHTS)?, lock_file, Endpoint::default(), on_disk)?;
+    let flights = Mutex::new(flights(gate.keys().key().kem(), FLIGHTS)?);
     let admit_all = || {
-        let verdicts =
-            std::iter::from_fn(|| lock(&flights).pop()).map(|it| gate.admit(&it, None).0);
+        let verdicts = std::iter::from_fn(|| lock(&flights).pop())
+            .map(|it| gate.admit_blocking(&it, &ServerNames::default()).verdict());
         verdicts.filter(|&verdict| verdict == Verdict::Accept).count() as u32
     };
     let started = Started::now();
@@ -97,23 +99,24 @@ fn cluster_costs(address: &Address) -> Result<[Measurement; 2]> {
     let redis_before = runtime.block_on(meter.cpu_seconds())?;
 
     let started = Started::now();
-    let (settings, lock_file) =
-        (settings(&keeper, CLUSTER_FLIGHTS)?, files::lock_for_serving(&keeper)?);
+    let (settings, lock_file) = (settings(&keeper, CLUSTER_FLIGHTS)?, lock_for_serving(&keeper)?);
     let running = ClusterKeeper::start(settings, lock_file, address.clone())?;
     let keeping = Measurement { wall: None, ..started.each(CLUSTER_FLIGHTS, CLUSTER_FLIGHTS)? };
     let installing = runtime.block_on(meter.cpu_seconds())? - redis_before;
 
     cluster::enrol(&keeper, &server, &[])?;
-    let lock_file = files::lock_for_serving(&server)?;
-    let member =
-        Member::start(server, lock_file, Endpoint::default(), address.clone(), Clock::system())?;
-    let verify = |bytes: &Vec<u8>| member.keys().verify(bytes).map_err(|reason| reason.to_string());
-    let flights = flights(&running.catalog().key, CLUSTER_FLIGHTS)?;
-    let flights = flights.iter().map(verify).collect::<std::result::Result<Vec<_>, _>>()?;
+    let lock_file = lock_for_serving(&server)?;
+    let gate =
+        Gate::in_cluster(server, lock_file, Endpoint::default(), address.clone(), Clock::system())?;
+    let catalog = running.catalog();
+    let check = |offer: &Offer| Flight::check(offer, &catalog, &ServerNames::default()).ok();
+    let flights: Vec<_> =
+        flights(&catalog.key, CLUSTER_FLIGHTS)?.iter().filter_map(check).map(Arc::new).collect();
     runtime.block_on(async {
         let (before, started, mut accepted) = (meter.cpu_seconds().await?, Started::now(), 0);
-        for flight in &flights {
-            accepted += u32::from(member.claim(flight, None).await.0 == Verdict::Accept);
+        for flight in flights {
+            let findings = gate.store().clone().claim_async(flight.clone()).await;
+            accepted += u32::from(flight.claim(findings).verdict() == Verdict::Accept);
         }
         let claims = started.each(accepted, CLUSTER_FLIGHTS)?;
         let cpu = Duration::from_secs_f64(installing + meter.cpu_seconds().await? - before);
@@ -135,8 +138,9 @@ fn settings(directory: &Path, flights: u32) -> Result<Settings> {
     })
 }
 
-fn flights(key: &PublicKey, count: u32) -> Result<Vec<Vec<u8>>> {
-    (0..count).into_par_iter().map(|_| Ok(key.encapsulate(0, entropy()?)?.0)).collect()
+fn flights(key: &PublicKey, count: u32) -> Result<Vec<Offer>> {
+    let offer = |_| Ok(Offer::of(key.encapsulate(0, entropy()?)?.0));
+    (0..count).into_par_iter().map(offer).collect()
 }
 
 struct Started(Duration, Instant);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use keyfade_core::Entropy;
 use keyfade_curve::{G1, Scalar};
 use keyfade_puncture::TimeTree;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 
 use crate::Result;
 use crate::bench::pfse;

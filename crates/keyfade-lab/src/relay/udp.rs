@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use keyfade_store::lock;
+use keyfade_core::lock;
 
 /// A socket that hears nothing for this long ends its thread.
 const IDLE: Duration = Duration::from_secs(5);

@@ -2,13 +2,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use keyfade_flight::ServerKey;
-use keyfade_flight::clock::Reading;
+use keyfade_flight::client::{self as protocol, Trust};
 use keyfade_flight::endpoint::Endpoint;
+use keyfade_flight::server_key::KeyFields;
+use keyfade_vault::Clock;
 
 use super::cache::Cache;
-use super::trust::Trust;
-use super::{Client, Inner};
-use crate::{Clock, Error, ErrorKind, tls};
+use super::{Client, Inner, trust};
+use crate::error::{Error, ErrorKind};
+use crate::sockets::host_of;
+use crate::tls;
 
 /// The settings of a [`Client`].
 ///
@@ -28,10 +31,11 @@ pub struct ClientBuilder {
     clock: Clock,
 }
 
-impl ClientBuilder {
-    pub(super) fn new(address: String) -> Self {
-        Self {
-            address,
+impl Client {
+    /// Starts configuring a client for the server at `address`, written as `host:port`.
+    pub fn builder(address: impl Into<String>) -> ClientBuilder {
+        ClientBuilder {
+            address: address.into(),
             key: None,
             ca_file: None,
             server_name: None,
@@ -42,7 +46,9 @@ impl ClientBuilder {
             clock: Clock::system(),
         }
     }
+}
 
+impl ClientBuilder {
     /// The server's public key. Without it, the first connection starts by fetching the key.
     pub fn server_key(mut self, key: ServerKey) -> Self {
         self.key = Some(key);
@@ -89,15 +95,19 @@ impl ClientBuilder {
         self
     }
 
-    #[doc(hidden)]
-    pub fn clock(mut self, clock: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+    /// Reads the time from `clock` in place of the system's clocks.
+    #[cfg(feature = "testing")]
+    pub fn clock(
+        mut self,
+        clock: impl Fn() -> keyfade_core::time::Reading + Send + Sync + 'static,
+    ) -> Self {
         self.clock = Clock::new(clock);
         self
     }
 
     /// Reads the files that were named. Nothing connects yet.
     pub fn build(self) -> Result<Client, Error> {
-        let host = crate::tunnel::host_of(&self.address)?;
+        let host = host_of(&self.address)?;
         let published = self.key.as_ref().and_then(ServerKey::server_name);
         let name = self.server_name.as_deref().or(published).unwrap_or(host);
         if (Endpoint { server_name: Some(name.into()), ..Endpoint::default() }).check().is_err() {
@@ -106,21 +116,29 @@ impl ClientBuilder {
         }
 
         tls::ffi::wipe_openssl_memory();
-        let (trust, authorities) = Trust::new(self.ca_file.as_deref(), self.key.as_ref())?;
+        let pins = self.key.as_ref().map_or(&[][..], ServerKey::pins);
+        let (trust, authorities, trusted) = if self.ca_file.is_none() && !pins.is_empty() {
+            (Trust::Pins, None, pins.concat())
+        } else {
+            let (store, id) = trust::authorities(self.ca_file.as_deref())?;
+            (Trust::Authorities, Some(store), id.to_vec())
+        };
         let cache = self.cache_directory.map(|directory| {
             let provisioned = self.key.as_ref().map(ServerKey::to_string).unwrap_or_default();
             let origin =
-                [self.address.as_bytes(), name.as_bytes(), provisioned.as_bytes(), trust.id()];
+                [self.address.as_bytes(), name.as_bytes(), provisioned.as_bytes(), &trusted];
             Cache::new(directory, &origin)
         });
         Ok(Client(Arc::new(Inner {
             tls: tls::client::Context::new(name, authorities)?,
             trust,
-            known: Mutex::new(cache.as_ref().and_then(Cache::load)),
+            protocol: Mutex::new(protocol::Client::new(
+                self.key,
+                cache.as_ref().and_then(Cache::load),
+            )),
             cache,
             refreshing: Arc::default(),
             address: self.address,
-            provisioned: self.key,
             early_data: self.early_data,
             idempotent: self.idempotent,
             quic: self.quic,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use data_encoding::HEXLOWER;
 use keyfade_core::hash;
 use keyfade_flight::refresh::{self, KnownServer};
-use keyfade_store::files;
+use keyfade_vault::files;
 
 #[derive(Clone)]
 pub(super) struct Cache {

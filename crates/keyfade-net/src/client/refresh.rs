@@ -1,16 +1,18 @@
 //! Keeping the client's copy of the server's key, and its idea of the server's time, current.
 
-use keyfade_flight::ServerKey;
-use keyfade_flight::refresh::{self, KnownServer, Refresh};
+use keyfade_flight::client::Purpose;
+use keyfade_flight::endpoint::REFRESH_ALPN;
+use keyfade_flight::{Reason, ServerKey, refresh};
 use openssl::ssl::SslRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::Client;
-use super::dial::handshake_timeout;
 use super::transport::Transport;
+use super::{Client, handshake_timeout};
+use crate::error::{Error, ErrorKind};
 use crate::quic::client::Quic;
-use crate::{Error, ErrorKind, at_once, lock, pem, tls};
+use crate::stream::at_once;
+use crate::{pem, tls};
 
 impl Client {
     /// Fetches the server's current key and time now, under a certificate handshake.
@@ -19,7 +21,7 @@ impl Client {
     /// out. A long-running program can call it at start-up to spare its first connection that.
     pub async fn refresh(&self) -> Result<ServerKey, Error> {
         let _turn = self.0.refreshing.lock().await;
-        Ok(self.fetch().await?.key().clone())
+        self.fetch().await
     }
 
     /// Waits for any refresh that runs in the background. Call it before a short program exits,
@@ -28,13 +30,14 @@ impl Client {
         drop(self.0.refreshing.lock().await);
     }
 
-    pub(super) async fn known_or_fetched(&self) -> Result<KnownServer, Error> {
-        if let Some(known) = self.known() {
-            return Ok(known);
+    pub(super) async fn key_or_fetched(&self) -> Result<ServerKey, Error> {
+        let known = || self.protocol().key(self.now());
+        if let Some(key) = known() {
+            return Ok(key);
         }
         let _turn = self.0.refreshing.lock().await;
-        match self.known() {
-            Some(known) => Ok(known),
+        match known() {
+            Some(key) => Ok(key),
             None => self.fetch().await,
         }
     }
@@ -50,44 +53,23 @@ impl Client {
         });
     }
 
-    /// Sends no more early data, in this run or a later one, until a refresh has succeeded.
-    pub(super) async fn refresh_after_doubt(&self) {
-        if let Some(mut known) = self.known() {
-            known.mark_stale();
-            self.remember(&known).await;
-        }
-        self.refresh_in_background();
-    }
-
-    fn known(&self) -> Option<KnownServer> {
-        let wall = self.0.clock.read().wall;
-        let fetched = lock(&self.0.known).clone().filter(|known| known.is_valid(wall));
-        fetched.or_else(|| self.0.provisioned.clone().map(KnownServer::provisioned))
-    }
-
-    async fn remember(&self, known: &KnownServer) {
-        *lock(&self.0.known) = Some(known.clone());
-        if let Some(cache) = &self.0.cache {
-            cache.store(known).await;
-        }
-    }
-
-    async fn fetch(&self) -> Result<KnownServer, Error> {
+    async fn fetch(&self) -> Result<ServerKey, Error> {
         match self.uses_quic() {
             true => self.fetch_over::<Quic>().await,
             false => self.fetch_over::<TcpStream>().await,
         }
     }
 
-    async fn fetch_over<T: Transport>(&self) -> Result<KnownServer, Error> {
-        let old_key = self.known().map(|known| known.key().clone());
-        let timeout = handshake_timeout(old_key.as_ref());
+    async fn fetch_over<T: Transport>(&self) -> Result<ServerKey, Error> {
+        let timeout = handshake_timeout(self.protocol().key(self.now()).as_ref());
         let socket = T::open(&self.0.address, timeout).await?;
-        let ssl = self.0.tls.start(Some(refresh::ALPN), None)?;
-        let (client, pinning) = (self.clone(), old_key.clone());
+        let ssl = self.0.tls.start(Some(REFRESH_ALPN), None)?;
+        let purpose = Purpose::Handshake(Reason::NotOffered);
+        let attempt = self.protocol().begin(purpose, self.0.trust, self.now());
+        let (client, sent) = (self.clone(), attempt.send(self.0.clock.read().boot, true));
         let judge = move |result: std::io::Result<()>, ssl: &SslRef| {
-            client.0.trust.check(result, ssl, pinning.as_ref())?;
-            if !tls::is_refresh(ssl) {
+            client.judge(&sent, result, ssl)?;
+            if !tls::context::is_refresh(ssl) {
                 let address = &client.0.address;
                 let message = format!("{address:?} speaks TLS but is not a keyfade server");
                 return Err(Error::new(ErrorKind::Network, message));
@@ -95,7 +77,7 @@ impl Client {
             Ok(ssl
                 .peer_certificate()
                 .and_then(|certificate| pem::end_of(&certificate))
-                .unwrap_or(0))
+                .unwrap_or_default())
         };
         let (mut stream, valid_until) = socket.handshake(ssl, None, timeout, judge).await?;
 
@@ -103,23 +85,16 @@ impl Client {
         let mut limited = (&mut stream).take(refresh::MAX_LEN as u64);
         let read = tokio::time::timeout(timeout, limited.read_to_end(&mut bytes)).await;
         read.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
-            Error::new(ErrorKind::Network, format_args!("cannot fetch the server's key: {cause}"))
+            Error::caused(ErrorKind::Network, "cannot fetch the server's key", cause)
         })?;
-        let wall = self.0.clock.read().wall;
+        let wall = self.now();
         // Nothing depends on the server hearing this.
         let _ = at_once(stream.shutdown());
         T::close(stream).await;
-        let mut fetched = Refresh::from_bytes(&bytes).map_err(|error| {
-            Error::new(
-                ErrorKind::Damaged,
-                format_args!("cannot use the key that the server sent: {error}"),
-            )
+        let key = self.protocol().refresh(&bytes, wall, valid_until).map_err(|cause| {
+            Error::caused(ErrorKind::Damaged, "cannot use the key that the server sent", cause)
         })?;
-        // An unchanged key keeps the tables built for it.
-        fetched.key = old_key.filter(|old| *old == fetched.key).unwrap_or(fetched.key);
-
-        let known = KnownServer::refreshed(fetched, wall, valid_until);
-        self.remember(&known).await;
-        Ok(known)
+        self.update_cache().await;
+        Ok(key)
     }
 }

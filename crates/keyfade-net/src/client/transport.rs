@@ -1,4 +1,4 @@
-//! What a client needs of TCP or QUIC. Every decision about trust and sending again is made above.
+//! What a client needs of TCP or QUIC. Neither decides about trust or sending again.
 
 use std::io;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use openssl::ssl::{Ssl, SslRef};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::error::Internal;
-use crate::stream::{Phase, completed};
-use crate::tls::Engine;
-use crate::{Error, Stream, tunnel};
+use crate::error::{Error, Internal};
+use crate::sockets::open_socket;
+use crate::stream::{Phase, Stream, completed};
+use crate::tls::engine::Engine;
 
 /// Sees how a handshake ended. If it objects, the handshake's last message is never sent, so the
 /// server starts no session.
@@ -67,7 +67,7 @@ impl Transport for TcpStream {
     }
 
     async fn open(address: &str, timeout: Duration) -> Result<Self, Error> {
-        tunnel::open_socket(address, timeout).await
+        open_socket(address, timeout).await
     }
 
     async fn handshake<T: Send + 'static>(

@@ -1,88 +1,61 @@
-//! Whom a client believes in a certificate handshake.
+//! Gives OpenSSL the authorities to trust, and gives the protocol what a handshake proved.
 
 use std::io;
 use std::path::Path;
 
 use keyfade_core::hash;
-use keyfade_flight::ServerKey;
-use keyfade_flight::endpoint::Pin;
+use keyfade_flight::client::{Failure, Handshake, Outcome, Proof, Sent, Trust};
 use openssl::ssl::SslRef;
 use openssl::x509::X509VerifyResult;
 use openssl::x509::store::{X509Store, X509StoreBuilder};
 
-use crate::error::Internal;
-use crate::{Error, ErrorKind, pem};
+use super::Client;
+use crate::error::{Error, ErrorKind, Internal};
+use crate::{pem, tls};
 
-pub(super) enum Trust {
-    /// OpenSSL verifies the chain and the name. The hash tells one CA file from another.
-    Authorities([u8; 32]),
-    /// The pins that the client was provisioned with.
-    Pins(Vec<Pin>),
+/// The authorities in `ca_file`, or else the system's, and a hash that tells one set from another.
+pub(super) fn authorities(ca_file: Option<&Path>) -> Result<(X509Store, [u8; 32]), Error> {
+    let system_file = || openssl_probe::probe().cert_file;
+    let Some(path) = ca_file.map(Path::to_owned).or_else(system_file) else {
+        let message =
+            "this system lists no certificate authorities; name a CA file or the server's key";
+        return Err(Error::new(ErrorKind::Local, message));
+    };
+    let mut store = X509StoreBuilder::new().or_fail()?;
+    let mut id = [0; 32];
+    for authority in pem::certificates(&path)? {
+        id = hash::short("authorities", &[&id, &authority.to_der().or_fail()?]);
+        store.add_cert(authority).or_fail()?;
+    }
+    Ok((store.build(), id))
 }
 
-impl Trust {
-    pub(super) fn new(
-        ca_file: Option<&Path>,
-        key: Option<&ServerKey>,
-    ) -> Result<(Self, Option<X509Store>), Error> {
-        let pins = key.map_or(&[][..], ServerKey::pins);
-        if ca_file.is_none() && !pins.is_empty() {
-            return Ok((Self::Pins(pins.to_vec()), None));
-        }
-        let system_file = || openssl_probe::probe().cert_file;
-        let Some(path) = ca_file.map(Path::to_owned).or_else(system_file) else {
-            let message = "this system lists no certificate authorities; name a CA file or the \
-                           server's key";
-            return Err(Error::new(ErrorKind::Local, message));
-        };
-        let mut store = X509StoreBuilder::new().or_fail()?;
-        let mut id = [0; 32];
-        for authority in pem::certificates(&path)? {
-            id = hash::short("authorities", &[&id, &authority.to_der().or_fail()?]);
-            store.add_cert(authority).or_fail()?;
-        }
-        Ok((Self::Authorities(id), Some(store.build())))
-    }
-
-    pub(super) fn id(&self) -> &[u8] {
-        match self {
-            Self::Authorities(id) => id,
-            Self::Pins(pins) => pins.as_flattened(),
-        }
-    }
-
+impl Client {
     /// Judges a handshake that has ended with `result`. Until this passes, send nothing.
-    ///
-    /// A refreshed key adds its pins to the provisioned ones and removes none, so that a thief of
-    /// the certificate key cannot lock the spare out.
-    pub(super) fn check<T>(
+    pub(super) fn judge(
         &self,
-        result: io::Result<T>,
+        sent: &Sent,
+        result: io::Result<()>,
         ssl: &SslRef,
-        refreshed: Option<&ServerKey>,
-    ) -> Result<(), Error> {
-        let untrusted = |why: &dyn std::fmt::Display| {
-            let message = format!("the server's certificate is not trusted: {why}");
-            Err(Error::new(ErrorKind::Untrusted, message))
-        };
-        if matches!(self, Self::Authorities(_)) && ssl.verify_result() != X509VerifyResult::OK {
-            let why = ssl.verify_result().error_string();
-            return untrusted(&format_args!(
-                "{why}; check the server's name, or name its CA or its server.pub"
-            ));
+    ) -> Result<Outcome, Error> {
+        if self.0.trust == Trust::Authorities && ssl.verify_result() != X509VerifyResult::OK {
+            let message = format!(
+                "the server's certificate is not trusted: {}; check the server's name, or name its \
+                 CA or its server.pub",
+                ssl.verify_result().error_string()
+            );
+            return Err(Error::new(ErrorKind::Untrusted, message));
         }
         result.map_err(Error::handshake)?;
-        // An accepted PSK stands in for the certificate: only the key's owner could open it.
-        if let (Self::Pins(provisioned), false) = (self, ssl.session_reused()) {
-            let presented = ssl.peer_certificate().and_then(|leaf| leaf.public_key().ok());
-            let presented = presented.and_then(|key| pem::pin(&key).ok());
-            let mut pins = provisioned.iter().chain(refreshed.map_or(&[][..], ServerKey::pins));
-            if !pins.any(|pin| Some(*pin) == presented) {
-                return untrusted(
-                    &"its key is not pinned in server.pub; check the address and that file",
-                );
-            }
-        }
-        Ok(())
+        let pin = || pem::pin(&*ssl.peer_certificate()?.public_key().ok()?).ok();
+        let handshake = Handshake {
+            proof: if ssl.session_reused() { Proof::Psk } else { Proof::Certificate(pin()) },
+            early_data_accepted: tls::ffi::early_data_accepted(ssl),
+            answer: tls::client::answer(ssl),
+        };
+        sent.judge(handshake, self.0.clock.read().boot).map_err(|failure| match failure {
+            Failure::NotPinned => Error::new(ErrorKind::Untrusted, failure),
+            Failure::Withheld(reason) => Error::withheld(reason),
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::{EarlyData, ServerKey};
 use openssl::ssl::{Ssl, SslRef};
 use quinn::{AsyncUdpSocket, ClientConfig, Connecting, Endpoint, Side, TokioRuntime};
@@ -11,12 +12,14 @@ use quinn_proto::transport_parameters::TransportParameters;
 use tokio::sync::{oneshot, watch};
 
 use super::client_socket::ClientSocket;
+use super::config::{self, failed, transport_config};
 use super::congestion::FirstFlight;
+use super::endpoint_keys;
 use super::session::{Role, Setup};
-use super::stream::Addresses;
-use super::{QuicStream, endpoint_keys, failed, transport_config};
+use super::stream::{Addresses, QuicStream};
 use crate::client::transport::{Judge, Transport};
-use crate::{Error, ErrorKind};
+use crate::error::Error;
+use crate::sockets::cannot_connect;
 
 pub(crate) struct Quic(Arc<ClientSocket>);
 
@@ -24,7 +27,7 @@ impl Transport for Quic {
     type Stream = QuicStream;
 
     fn alpn(key: &ServerKey) -> Option<&str> {
-        Some(super::alpn(key.alpn()))
+        Some(config::alpn(key.alpn()))
     }
 
     fn takes_flights(key: &ServerKey) -> bool {
@@ -33,10 +36,8 @@ impl Transport for Quic {
 
     async fn open(address: &str, timeout: Duration) -> Result<Self, Error> {
         let socket = tokio::time::timeout(timeout, ClientSocket::connect(address)).await;
-        let socket = socket.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
-            Error::new(ErrorKind::Network, format_args!("cannot connect to {address:?}: {cause}"))
-        })?;
-        Ok(Self(Arc::new(socket)))
+        let socket = socket.unwrap_or_else(|late| Err(late.into()));
+        Ok(Self(Arc::new(socket.map_err(|cause| cannot_connect(address, cause))?)))
     }
 
     async fn handshake<T: Send + 'static>(
@@ -131,7 +132,7 @@ impl Quic {
 
     fn unanswered(&self, what: &str) -> Error {
         failed(format_args!(
-            "{what} on UDP at {}; check that the server runs with --quic and that UDP gets through",
+            "{what} on UDP at {}; check that the server has QUIC turned on and that UDP gets through",
             self.0.peer
         ))
     }

@@ -6,13 +6,13 @@ use quinn::EndpointConfig;
 use quinn::crypto::{AeadKey, CryptoError, HandshakeTokenKey, HmacKey};
 use zeroize::Zeroizing;
 
+use super::config::VERSION;
 use super::protection::{PacketCipher, Secret, TAG_LEN};
-use crate::Error;
-use crate::error::entropy;
+use crate::error::{Error, entropy};
 
 pub(super) fn endpoint_config() -> Result<EndpointConfig, Error> {
     let mut config = EndpointConfig::new(Arc::new(ResetKey(entropy()?.draw())));
-    config.supported_versions(vec![super::VERSION]);
+    config.supported_versions(vec![VERSION]);
     Ok(config)
 }
 

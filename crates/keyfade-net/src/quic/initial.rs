@@ -3,10 +3,9 @@
 use keyfade_core::encoding::Reader;
 use quinn::crypto::HeaderKey;
 
+use super::config::{MAX_HELLO_LEN, VERSION};
 use super::protection::Protection;
 
-/// Room for a post-quantum ciphertext written as text, with plenty to spare.
-pub(super) const MAX_HELLO_LEN: usize = 32 << 10;
 const MAX_FRAGMENTS: usize = 128;
 const MAX_ID_LEN: u8 = 20;
 
@@ -29,7 +28,7 @@ impl<'a> Packet<'a> {
             0x90 => false,
             _ => return None,
         };
-        reader.u32().ok().filter(|&version| version == super::VERSION)?;
+        reader.u32().ok().filter(|&version| version == VERSION)?;
         let mut id = || {
             let len = reader.u8().ok().filter(|&len| len <= MAX_ID_LEN)?;
             reader.take(len.into()).ok()

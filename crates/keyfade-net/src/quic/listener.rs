@@ -3,19 +3,24 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use keyfade_flight::offer::Offer;
+use keyfade_core::hosts::ConnectionLimit;
+use keyfade_core::lock;
+use keyfade_flight::EarlyData;
+use keyfade_flight::admission::{Offer, Verdict};
+use openssl::ssl::SslRef;
 use quinn::{Connecting, Endpoint, Incoming, Runtime, ServerConfig, TokioRuntime};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use super::lobby::{Lobby, Seat};
-use super::session::{Greeting, Role, Setup};
-use super::stream::Addresses;
-use super::{ABORTED, FIRST_WINDOW, QuicStream, WINDOW, endpoint_keys, failed, transport_config};
-use crate::error::Internal;
-use crate::tls::server;
-use crate::{EarlyData, Error, ErrorKind, Places, Server, lock};
+use super::config::{ABORTED, FIRST_WINDOW, WINDOW, failed, transport_config};
+use super::endpoint_keys;
+use super::hello_buffer::{HelloBuffer, PendingHello};
+use super::session::{Role, Setup};
+use super::stream::{Addresses, QuicStream};
+use crate::error::{Error, ErrorKind, Internal};
+use crate::server::Server;
+use crate::tls;
 
 /// With this many handshakes unfinished, a new client must first prove its address by Retry.
 const RETRY_FROM: usize = 256;
@@ -48,12 +53,60 @@ struct Shared {
     streams: mpsc::Sender<QuicStream>,
 }
 
+/// quinn's `handshake_data`, once the server's first flight is written.
+struct HandshakeData {
+    early_data: EarlyData,
+    verdict_if_admitted: Option<Verdict>,
+    wants_key: bool,
+    finished: bool,
+}
+
+impl Server {
+    /// Serves QUIC on `socket`, with the same key and slots as [`Self::accept`].
+    ///
+    /// The server must have been built with [`quic`](crate::ServerBuilder::quic). Call this within a Tokio
+    /// runtime.
+    ///
+    /// ```
+    /// use keyfade_net::{Client, EarlyData, Server};
+    /// use tokio::io::AsyncReadExt;
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let state = tempfile::tempdir()?;
+    /// let server = Server::builder(&state).quic(true).start()?;
+    /// let mut listener = server.listen_quic(std::net::UdpSocket::bind("127.0.0.1:0")?)?;
+    /// let client = Client::builder(listener.local_addr().to_string())
+    ///     .server_key(server.key())
+    ///     .quic(true)
+    ///     .build()?;
+    ///
+    /// let stream = client.connect_quic(b"ping").await?;
+    /// assert_eq!(stream.early_data(), EarlyData::Accepted);
+    /// let mut request = [0; 4];
+    /// listener.accept().await?.read_exact(&mut request).await?;
+    /// assert_eq!(&request, b"ping");
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn listen_quic(&self, socket: std::net::UdpSocket) -> Result<QuicListener, Error> {
+        if !self.key().offers_quic() {
+            let message = "this server's key does not offer QUIC; build it with `quic(true)`";
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        QuicListener::new(self.clone(), socket)
+    }
+}
+
 impl QuicListener {
     /// Waits for the next connection, and is safe to cancel.
     ///
     /// One comes as soon as its early data is accepted, so that the reply can leave at once, and
     /// otherwise when its handshake is over. Failed handshakes and key refreshes never show here.
-    /// An error means that the listener has stopped for good.
+    ///
+    /// # Errors
+    ///
+    /// [`Local`](ErrorKind::Local) if the socket has failed. The listener has then stopped for good.
     pub async fn accept(&mut self) -> Result<QuicStream, Error> {
         let stopped = || Error::new(ErrorKind::Local, "the QUIC socket failed; listen again");
         self.streams.recv().await.ok_or_else(stopped)
@@ -70,13 +123,12 @@ impl QuicListener {
         self.stop.notify_one();
     }
 
-    pub(crate) fn new(server: Server, socket: UdpSocket) -> Result<Self, Error> {
-        let unusable = |cause| {
-            Error::new(ErrorKind::Local, format_args!("cannot use the UDP socket: {cause}"))
-        };
+    fn new(server: Server, socket: UdpSocket) -> Result<Self, Error> {
+        let unusable = |cause| Error::caused(ErrorKind::Local, "cannot use the UDP socket", cause);
         let _ = rustix::net::sockopt::set_socket_recv_buffer_size(&socket, RECEIVE_BUFFER);
         let address = socket.local_addr().map_err(unusable)?;
-        let lobby = Arc::new(Lobby::new(TokioRuntime.wrap_udp_socket(socket).map_err(unusable)?));
+        let buffer =
+            Arc::new(HelloBuffer::new(TokioRuntime.wrap_udp_socket(socket).map_err(unusable)?));
 
         let timeout = server.handshake_timeout();
         let crypto = Arc::new(Setup::without_connection());
@@ -92,7 +144,7 @@ impl QuicListener {
         let endpoint = Endpoint::new_with_abstract_socket(
             endpoint_keys::endpoint_config()?,
             Some(config.clone()),
-            lobby.clone(),
+            buffer.clone(),
             Arc::new(TokioRuntime),
         )
         .map_err(unusable)?;
@@ -100,7 +152,7 @@ impl QuicListener {
         let (sender, streams) = mpsc::channel(1);
         let (wide, stop) = (Arc::new(Semaphore::new(MAX_WIDE)), Arc::<Notify>::default());
         let shared = Arc::new(Shared { server, config, address, timeout, wide, streams: sender });
-        let task = tokio::spawn(admit(endpoint.clone(), lobby, shared, stop.clone()));
+        let task = tokio::spawn(admit(endpoint.clone(), buffer, shared, stop.clone()));
         Ok(Self { endpoint, address, streams, stop, task })
     }
 }
@@ -120,9 +172,14 @@ impl fmt::Debug for QuicListener {
 
 /// Chooses between Retry and a handshake before a flight is decided: a client repeats its flight
 /// after Retry, and that would be a replay.
-async fn admit(endpoint: Endpoint, lobby: Arc<Lobby>, shared: Arc<Shared>, stop: Arc<Notify>) {
+async fn admit(
+    endpoint: Endpoint,
+    buffer: Arc<HelloBuffer>,
+    shared: Arc<Shared>,
+    stop: Arc<Notify>,
+) {
     let mut handshakes = tokio::task::JoinSet::new();
-    let places = Places::new(MAX_HANDSHAKES);
+    let limit = ConnectionLimit::new(MAX_HANDSHAKES);
     loop {
         let incoming = tokio::select! {
             incoming = endpoint.accept() => incoming,
@@ -130,19 +187,19 @@ async fn admit(endpoint: Endpoint, lobby: Arc<Lobby>, shared: Arc<Shared>, stop:
         };
         let Some(incoming) = incoming else { return };
         while handshakes.try_join_next().is_some() {}
-        let (seat, peer) = (lobby.claim(&incoming), incoming.remote_address());
-        if places.taken() >= RETRY_FROM && incoming.may_retry() {
+        let (pending, peer) = (buffer.claim(&incoming), incoming.remote_address());
+        if limit.taken() >= RETRY_FROM && incoming.may_retry() {
             let _ = incoming.retry();
-        } else if let Some(seat) = seat
-            && let Some(place) = places.take((!incoming.may_retry()).then_some(peer.ip()))
+        } else if let Some(pending) = pending
+            && let Some(permit) = limit.take((!incoming.may_retry()).then_some(peer.ip()))
         {
             let shared = shared.clone();
             handshakes.spawn(async move {
                 // Anyone can cause these at will, so they stay out of the default log.
-                if let Err(error) = shared.shake_hands(incoming, seat).await {
+                if let Err(error) = shared.shake_hands(incoming, pending).await {
                     tracing::debug!(%peer, "{error}");
                 }
-                drop(place);
+                drop(permit);
             });
         } else {
             incoming.ignore();
@@ -156,7 +213,11 @@ async fn admit(endpoint: Endpoint, lobby: Arc<Lobby>, shared: Arc<Shared>, stop:
 }
 
 impl Shared {
-    async fn shake_hands(&self, incoming: Incoming, mut seat: Seat) -> Result<(), Error> {
+    async fn shake_hands(
+        &self,
+        incoming: Incoming,
+        mut pending: PendingHello,
+    ) -> Result<(), Error> {
         let deadline = Instant::now() + self.timeout;
         let local = incoming.local_ip().unwrap_or(self.address.ip());
         let (confirm, confirmed) = watch::channel(false);
@@ -165,21 +226,19 @@ impl Shared {
             local: SocketAddr::new(local, self.address.port()),
             confirmed,
         };
-        let answering = timeout_at(deadline, self.answer(incoming, &mut seat));
-        let (connecting, greeting) = answering.await.map_err(failed)??;
+        let answering = timeout_at(deadline, self.answer(incoming, &mut pending));
+        let (connecting, data) = answering.await.map_err(failed)??;
         let (connection, handshake) =
             connecting.into_0rtt().map_err(|_| failed("quinn gave no connection"))?;
         let mut stream = QuicStream::new(connection.clone(), addresses);
-        stream.report(greeting.early_data);
-        if greeting.took_flight {
-            self.server.count_taken(greeting.early_data == EarlyData::Accepted);
-        }
+        stream.report(data.early_data);
+        self.server.count(data.verdict_if_admitted);
 
         let finishing = async {
             let _ = timeout_at(deadline, handshake).await;
-            drop(seat);
-            let greeting = connection.handshake_data().and_then(|data| data.downcast().ok());
-            if greeting.is_some_and(|greeting: Box<Greeting>| greeting.finished) {
+            drop(pending);
+            let data = connection.handshake_data().and_then(|data| data.downcast().ok());
+            if data.is_some_and(|data: Box<HandshakeData>| data.finished) {
                 confirm.send_replace(true);
                 self.widen(connection.clone());
                 return Ok(());
@@ -188,11 +247,11 @@ impl Shared {
             connection.close(ABORTED, b"");
             Err(error)
         };
-        if greeting.early_data == EarlyData::Accepted {
+        if data.early_data == EarlyData::Accepted {
             return tokio::join!(self.streams.send(stream), finishing).1;
         }
         finishing.await?;
-        if greeting.wants_key {
+        if data.wants_key {
             return self.server.serve_key(stream).await;
         }
         let _ = self.streams.send(stream).await;
@@ -200,9 +259,9 @@ impl Shared {
     }
 
     fn widen(&self, connection: quinn::Connection) {
-        if let Ok(place) = self.wide.clone().try_acquire_owned() {
+        if let Ok(permit) = self.wide.clone().try_acquire_owned() {
             connection.set_receive_window(WINDOW.into());
-            tokio::spawn(async move { (connection.closed().await, place) });
+            tokio::spawn(async move { (connection.closed().await, permit) });
         }
     }
 
@@ -210,42 +269,51 @@ impl Shared {
     async fn answer(
         &self,
         incoming: Incoming,
-        seat: &mut Seat,
-    ) -> Result<(Connecting, Greeting), Error> {
-        let ruling = Arc::new(Mutex::new(None));
-        let (tls, decided) = (self.server.begin_quic_handshake(), ruling.clone());
-        let ssl = tls.new_ssl().or_fail()?;
-        let settle = move |ssl: &openssl::ssl::SslRef| {
-            // Taken once, and only by the flight that OpenSSL itself has read.
-            lock(&decided).take().is_some_and(|(offer, verdict, secret)| {
-                server::offer(ssl) == Some(&offer) && tls.settle(ssl, verdict, secret).is_ok()
+        pending: &mut PendingHello,
+    ) -> Result<(Connecting, HandshakeData), Error> {
+        let decided = Arc::new(Mutex::new(None));
+        let (context, waiting) = (self.server.begin_quic_handshake(), decided.clone());
+        let ssl = context.new_ssl().or_fail()?;
+        let resume = Box::new(move |ssl: &SslRef| {
+            // A decision is used once, and only for the flight that OpenSSL itself has read.
+            lock(&waiting).take().is_some_and(|(offer, decision)| {
+                tls::server::offer(ssl) == Some(&offer) && context.resume(ssl, decision).is_ok()
             })
-        };
+        });
         let mut config = self.config.clone();
-        config.crypto = Arc::new(Setup::new(ssl, Role::Server(Box::new(settle))));
+        config.crypto = Arc::new(Setup::new(ssl, Role::Server { resume, describe }));
         let decide = async |hello: &[u8]| {
             let Some(offer) = Offer::in_hello(hello) else { return Ok(()) };
-            let (verdict, secret) = self.server.decide(&offer).await?;
-            *lock(&ruling) = Some((offer, verdict, secret));
+            let decision = self.server.decide(&offer).await?;
+            *lock(&decided) = Some((offer, decision));
             Ok::<(), Error>(())
         };
 
         // quinn has the first datagram already, so a hello that it may complete is decided first.
-        let complete = seat.hello_if_complete();
+        let complete = pending.hello_if_complete();
         if let Some(hello) = &complete {
             decide(hello).await?;
         }
         let mut connecting = incoming.accept_with(Arc::new(config)).map_err(failed)?;
         if complete.is_none() {
             tokio::select! {
-                Some(hello) = seat.hello() => decide(&hello).await?,
+                Some(hello) = pending.hello() => decide(&hello).await?,
                 ended = &mut connecting => {
                     return Err(ended.map_or_else(failed, |_| failed("the hello was unreadable")));
                 }
             }
         }
-        seat.release();
-        let greeting = connecting.handshake_data().await.map_err(failed)?;
-        Ok((connecting, *greeting.downcast().expect("a server's session gives a greeting")))
+        pending.release();
+        let data = connecting.handshake_data().await.map_err(failed)?;
+        Ok((connecting, *data.downcast().expect("`describe` makes it")))
     }
+}
+
+fn describe(ssl: &SslRef, finished: bool) -> Box<dyn std::any::Any> {
+    Box::new(HandshakeData {
+        early_data: tls::server::outcome(ssl),
+        verdict_if_admitted: tls::server::verdict_if_admitted(ssl),
+        wants_key: tls::context::is_refresh(ssl),
+        finished,
+    })
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::BytesMut;
 use hkdf::Hkdf;
-use keyfade_core::with_wiped_stack;
+use keyfade_core::{lock, with_wiped_stack};
 use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
 use openssl::error::ErrorStack;
@@ -16,8 +16,6 @@ use quinn::Side;
 use quinn::crypto::{CryptoError, HeaderKey, KeyPair, Keys, PacketKey};
 use sha2::Sha256;
 use zeroize::Zeroizing;
-
-use crate::lock;
 
 pub(super) const TAG_LEN: usize = 16;
 pub(super) const SAMPLE_LEN: usize = 16;

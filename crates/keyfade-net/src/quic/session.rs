@@ -4,6 +4,7 @@ use std::any::Any;
 use std::io;
 use std::sync::Mutex;
 
+use keyfade_core::lock;
 use openssl::ssl::{Ssl, SslRef};
 use quinn::crypto::{
     self, ExportKeyingMaterialError, HeaderKey, KeyPair, Keys, PacketKey, UnsupportedVersion,
@@ -14,14 +15,14 @@ use quinn_proto::transport_parameters::TransportParameters;
 
 use super::key_ladder::KeyLadder;
 use super::protection::{self, Secret, TAG_LEN};
-use crate::lock;
+use crate::tls::engine::Progress;
+use crate::tls::ffi;
 use crate::tls::ffi::quic::{Level, QuicEngine};
-use crate::tls::{self, Progress, ffi};
 
 const HANDSHAKE_FAILURE: u8 = 40;
 
 type Judge = Box<dyn FnOnce(io::Result<()>, &SslRef) -> bool + Send + Sync>;
-type Settle = Box<dyn Fn(&SslRef) -> bool + Send + Sync>;
+type Resume = Box<dyn Fn(&SslRef) -> bool + Send + Sync>;
 
 pub(super) enum Role {
     Client {
@@ -31,16 +32,12 @@ pub(super) enum Role {
         /// nor the keys that it could send anything more with.
         judge: Option<Judge>,
     },
-    /// Gives OpenSSL the verdict on the hello's flight, and says whether there was one.
-    Server(Settle),
-}
-
-/// A server's `handshake_data`, once its first flight is written.
-pub(super) struct Greeting {
-    pub(super) early_data: crate::EarlyData,
-    pub(super) took_flight: bool,
-    pub(super) wants_key: bool,
-    pub(super) finished: bool,
+    Server {
+        /// Gives OpenSSL the verdict on the hello's flight, and says whether there was one.
+        resume: Resume,
+        /// Makes quinn's `handshake_data`, given whether the handshake has finished.
+        describe: fn(&SslRef, bool) -> Box<dyn Any>,
+    },
 }
 
 /// The configuration of a single connection, which quinn turns into its session.
@@ -150,7 +147,7 @@ impl Session {
         let cause = ending.as_ref().err().map(io::Error::to_string);
         let agreed = match role {
             Role::Client { judge, .. } => judge.take().is_some_and(|it| it(ending, engine.ssl())),
-            Role::Server(_) => true,
+            Role::Server { .. } => true,
         };
         self.finished = agreed && cause.is_none();
         match self.finished {
@@ -186,7 +183,7 @@ impl crypto::Session for Session {
         let could_send = self.can_send();
         let Some((engine, role)) = &mut self.started else { return Err(self.failure("no TLS")) };
         let step = match (engine.handshake(bytes), role) {
-            (Ok(Progress::NeedsVerdict), Role::Server(settle)) if settle(engine.ssl()) => {
+            (Ok(Progress::NeedsVerdict), Role::Server { resume, .. }) if resume(engine.ssl()) => {
                 engine.handshake(&[])
             }
             (step, _) => step,
@@ -216,14 +213,8 @@ impl crypto::Session for Session {
     }
 
     fn handshake_data(&self) -> Option<Box<dyn Any>> {
-        let (engine, Role::Server(_)) = self.started.as_ref()? else { return None };
-        let greeting = Greeting {
-            early_data: tls::server::outcome(engine.ssl()),
-            took_flight: tls::server::took_flight(engine.ssl()),
-            wants_key: tls::is_refresh(engine.ssl()),
-            finished: self.finished,
-        };
-        self.can_send().then(|| Box::new(greeting) as _)
+        let (engine, Role::Server { describe, .. }) = self.started.as_ref()? else { return None };
+        self.can_send().then(|| describe(engine.ssl(), self.finished))
     }
 
     fn transport_parameters(&self) -> Result<Option<TransportParameters>, TransportError> {

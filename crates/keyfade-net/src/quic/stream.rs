@@ -11,9 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::watch;
 use zeroize::Zeroizing;
 
-use super::{ABORTED, FINISHED};
-use crate::at_once;
-use crate::stream::Wakers;
+use super::config::{ABORTED, FINISHED};
+use crate::stream::{Wakers, at_once};
 
 type Waiting<T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + Sync>>;
 

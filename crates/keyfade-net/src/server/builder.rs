@@ -2,20 +2,18 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use keyfade_flight::Scheme;
 use keyfade_flight::capacity::{Choices, Sizing};
-use keyfade_flight::clock::Reading;
 use keyfade_flight::endpoint::Endpoint;
-use keyfade_flight::refresh;
-use keyfade_gate::cluster::Member;
-use keyfade_gate::{Overrides, Settings};
-use keyfade_store::files;
+use keyfade_server::{Gate, Overrides, Settings, cluster, lock_for_serving};
+use keyfade_vault::Clock;
 
 use super::credentials::Source;
-use super::gate::{Backing, Gate};
-use super::store::Kind;
-use super::{Inner, Server, Store};
-use crate::error::Internal;
-use crate::{Clock, Error, ErrorKind, Scheme, quic, tls};
+use super::store::{Kind, Store};
+use super::{Inner, Server};
+use crate::error::{Error, ErrorKind, Internal};
+use crate::quic::config::published_parameters;
+use crate::tls;
 
 /// The settings of a [`Server`].
 ///
@@ -31,11 +29,12 @@ pub struct ServerBuilder {
     clock: Clock,
 }
 
-impl ServerBuilder {
-    pub(super) fn new(directory: &Path) -> Self {
-        Self {
+impl Server {
+    /// Starts configuring a server that keeps its keys in `state_directory`.
+    pub fn builder(state_directory: impl AsRef<Path>) -> ServerBuilder {
+        ServerBuilder {
             source: Source {
-                directory: directory.to_owned(),
+                directory: state_directory.as_ref().to_owned(),
                 chain: None,
                 key: None,
                 endpoint: Endpoint::default(),
@@ -46,7 +45,9 @@ impl ServerBuilder {
             clock: Clock::system(),
         }
     }
+}
 
+impl ServerBuilder {
     /// What first flights are encrypted with. The default is `tb-bfe`.
     ///
     /// The others default to 2 connections a second and 10-minute epochs, and the post-quantum ones
@@ -80,7 +81,7 @@ impl ServerBuilder {
         self
     }
 
-    /// How long a client waits for leave to send again, from 1 second to 1 hour. Every other time
+    /// How long a client waits for clearance to send again, from 1 second to 1 hour. Every other time
     /// limit scales with it. The default is 10 seconds; raise it for very slow links.
     pub fn clearance_window(mut self, window: Duration) -> Self {
         self.choices.clearance_window = Some(window);
@@ -111,7 +112,7 @@ impl ServerBuilder {
     /// Says in the key that the server takes first flights over QUIC, and allows
     /// [`Server::listen_quic`]. The key stays the same otherwise.
     pub fn quic(mut self, enabled: bool) -> Self {
-        self.source.endpoint.quic_parameters = enabled.then(quic::published_parameters);
+        self.source.endpoint.quic_parameters = enabled.then(published_parameters);
         self
     }
 
@@ -141,8 +142,12 @@ impl ServerBuilder {
         self
     }
 
-    #[doc(hidden)]
-    pub fn clock(mut self, clock: impl Fn() -> Reading + Send + Sync + 'static) -> Self {
+    /// Reads the time from `clock` in place of the system's clocks.
+    #[cfg(feature = "testing")]
+    pub fn clock(
+        mut self,
+        clock: impl Fn() -> keyfade_core::time::Reading + Send + Sync + 'static,
+    ) -> Self {
         self.clock = Clock::new(clock);
         self
     }
@@ -155,53 +160,45 @@ impl ServerBuilder {
         tls::ffi::wipe_openssl_memory();
         let Self { source, store, overrides, clock, .. } = self;
         let directory = source.directory.clone();
-        if store.address().is_some() {
-            Member::check_directory(&directory).or_fail()?;
+        if matches!(store.0, Kind::Redis(_)) {
+            cluster::check_server_directory(&directory).or_fail()?;
         }
-        let lock = files::lock_for_serving(&directory).or_fail()?;
+        let lock = lock_for_serving(&directory).or_fail()?;
         let credentials = source.load()?;
 
         let endpoint = credentials.endpoint.clone();
-        let backing = match store.0 {
+        let gate = match store.0 {
             Kind::Redis(address) => {
-                let member = Member::start(directory, lock, endpoint, *address, clock.clone());
-                Backing::Cluster(member.or_fail()?)
+                Gate::in_cluster(directory, lock, endpoint, *address, clock.clone())
             }
             Kind::Memory | Kind::File => {
                 let settings = Settings { directory, sizing, clock: clock.clone(), overrides };
-                let on_disk = matches!(store.0, Kind::File);
-                let gate = keyfade_gate::Gate::start(settings, lock, endpoint, on_disk);
-                Backing::Alone(Arc::new(gate.or_fail()?))
+                Gate::alone(settings, lock, endpoint, matches!(store.0, Kind::File))
             }
         };
-        let (gate, credentials) = (Gate::new(backing), Mutex::new(Arc::new(credentials)));
         Ok(Server(Arc::new(Inner {
             source,
-            credentials,
-            gate,
+            credentials: Mutex::new(Arc::new(credentials)),
+            gate: gate.or_fail()?,
             counters: Default::default(),
+            next_expiry_warning: Default::default(),
             clock,
         })))
     }
 
     fn check(&self) -> Result<Sizing, Error> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Usage, message));
-        if let Err(field) = self.source.endpoint.check() {
-            return refuse(format!(
-                "the {field} must be 1 to 255 ASCII characters, without spaces"
-            ));
-        }
-        if self.source.endpoint.alpn.as_deref() == Some(refresh::ALPN) {
-            return refuse(format!("the ALPN protocol {} is keyfade's own", refresh::ALPN));
+        if let Err(message) = self.source.endpoint.check_settings() {
+            return refuse(message);
         }
         if self.source.chain.is_some() && self.source.key.is_none() {
             return refuse("a certificate needs its private key".into());
         }
         let chose = self.choices != Choices::default() || self.overrides != Overrides::default();
-        if chose && self.store.address().is_some() {
+        if chose && matches!(self.store.0, Kind::Redis(_)) {
             return refuse(
                 "in a cluster the keeper makes the key; give the options for its size and schedule \
-                 to `keyfade keeper`"
+                 to the keeper"
                     .into(),
             );
         }

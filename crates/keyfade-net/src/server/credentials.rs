@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use keyfade_flight::clock::Millis;
-use keyfade_flight::endpoint::Endpoint;
+use keyfade_core::time::WallTime;
+use keyfade_flight::endpoint::{Endpoint, ServerNames};
 
 use super::certificate::Certificate;
-use crate::error::Internal;
-use crate::{Error, ErrorKind, pem, quic, tls};
+use crate::error::{Error, ErrorKind, Internal};
+use crate::quic::config;
+use crate::{pem, tls};
 
 /// Where the certificate comes from, and the parts of the endpoint that were asked for.
 #[derive(Clone, Debug)]
@@ -22,9 +23,8 @@ pub(super) struct Credentials {
     pub(super) tls: tls::server::Context,
     pub(super) quic_tls: tls::server::Context,
     pub(super) endpoint: Endpoint,
-    pub(super) expires: Millis,
-    /// The names that early data may be sent to. Empty means any.
-    names: Vec<String>,
+    pub(super) expires: WallTime,
+    pub(super) names: ServerNames,
 }
 
 impl Source {
@@ -35,15 +35,12 @@ impl Source {
             (_, key) => Certificate::self_signed(&self.directory, key.as_deref(), name)?,
         };
         let endpoint = certificate.complete(self.endpoint.clone(), &self.directory)?;
-        let names = match &endpoint.server_name {
-            Some(_) => certificate.names().into_iter().chain(name.map(String::from)).collect(),
-            None => Vec::new(),
-        };
+        let names = endpoint.names(certificate.names());
         let context = |alpn| tls::server::Context::new(&certificate.chain, &certificate.key, alpn);
         Ok(Credentials {
             tls: context(endpoint.alpn.clone()).or_fail()?,
-            quic_tls: context(Some(quic::alpn(endpoint.alpn.as_deref()).into())).or_fail()?,
-            expires: pem::end_of(&certificate.chain[0]).unwrap_or(0),
+            quic_tls: context(Some(config::alpn(endpoint.alpn.as_deref()).into())).or_fail()?,
+            expires: pem::end_of(&certificate.chain[0]).unwrap_or_default(),
             endpoint,
             names,
         })
@@ -51,12 +48,8 @@ impl Source {
 }
 
 impl Credentials {
-    pub(super) fn answer_to(&self, wanted: &str) -> bool {
-        self.names.is_empty() || self.names.iter().any(|name| covers(name, wanted))
-    }
-
     /// Refuses a certificate that clients who know only `old` would not trust.
-    pub(super) fn may_replace(&self, old: &Self, now: Millis) -> Result<(), Error> {
+    pub(super) fn may_replace(&self, old: &Self, now: WallTime) -> Result<(), Error> {
         let (before, after) = (&old.endpoint, &self.endpoint);
         let flaw = match after.pins.first() {
             Some(pin) if !before.pins.contains(pin) => {
@@ -64,7 +57,7 @@ impl Credentials {
             }
             None if !before.pins.is_empty() => "it is from a CA, and clients have pins",
             None if self.expires <= now => "it has expired",
-            None if before.server_name.as_ref().is_some_and(|name| !self.answer_to(name)) => {
+            None if before.server_name.as_ref().is_some_and(|name| !self.names.cover(name)) => {
                 "it lacks the name that clients know"
             }
             _ => return Ok(()),
@@ -72,25 +65,5 @@ impl Credentials {
         let message =
             format!("clients would refuse the new certificate: {flaw}; restart to use it anyway");
         Err(Error::new(ErrorKind::Local, message))
-    }
-}
-
-/// Whether a certificate's name stands for `wanted`. A leading `*` stands for one label.
-fn covers(name: &str, wanted: &str) -> bool {
-    match (name.strip_prefix("*."), wanted.split_once('.')) {
-        (Some(parent), Some((_, wanted_parent))) => parent.eq_ignore_ascii_case(wanted_parent),
-        _ => name.eq_ignore_ascii_case(wanted),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::covers;
-
-    #[test]
-    fn a_wildcard_covers_one_label() {
-        let wanted = ["API.example.test", "example.test", "a.b.example.test"];
-        assert_eq!(wanted.map(|name| covers("*.example.test", name)), [true, false, false]);
-        assert_eq!(wanted.map(|name| covers("api.example.test", name)), [true, false, false]);
     }
 }

@@ -1,8 +1,8 @@
 use std::str::FromStr;
 
-use keyfade_gate::cluster::Address;
+use keyfade_server::redis::Address;
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// Where a [`Server`](crate::Server) keeps the slots of its open epochs.
 ///
@@ -48,8 +48,9 @@ impl Store {
         }
     }
 
-    #[doc(hidden)]
-    pub fn address(&self) -> Option<Address> {
+    /// The Redis that this names, if any. It is for keyfade's other crates, and not promised.
+    #[cfg(feature = "internal")]
+    pub fn redis_address(&self) -> Option<Address> {
         match &self.0 {
             Kind::Redis(address) => Some(Address::clone(address)),
             _ => None,

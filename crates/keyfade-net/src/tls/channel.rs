@@ -12,11 +12,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use zeroize::Zeroizing;
 
-use super::{Engine, Progress, alpn_list, ffi};
-use crate::error::Internal;
-use crate::server::certificate::Certificate;
-use crate::tunnel::sockets::{host_of, open_socket};
-use crate::{Error, ErrorKind};
+use super::context::{alpn_list, new_context};
+use super::engine::{Engine, Progress};
+use super::ffi;
+use crate::error::{Error, ErrorKind, Internal};
+use crate::self_signed;
+use crate::sockets::{host_of, open_socket};
 
 const RECORD_LEN: usize = 16 << 10;
 
@@ -34,9 +35,9 @@ impl ChannelAcceptor {
     /// `protocol` is the ALPN name.
     pub fn new(protocol: &'static str) -> Result<Self, Error> {
         let build = || -> Result<Self, ErrorStack> {
-            let (mut builder, certificate) = (context()?, Certificate::throwaway()?);
-            builder.set_certificate(&certificate.chain[0])?;
-            builder.set_private_key(&certificate.key)?;
+            let (mut builder, key) = (context()?, self_signed::new_key()?);
+            builder.set_certificate(&*self_signed::sign(&key, None)?)?;
+            builder.set_private_key(&key)?;
             builder.set_alpn_select_callback(move |_, offered| {
                 let is_ours = offered == alpn_list(protocol);
                 is_ours.then_some(protocol.as_bytes()).ok_or(AlpnError::ALERT_FATAL)
@@ -145,7 +146,7 @@ impl fmt::Debug for Channel {
 }
 
 fn context() -> Result<SslContextBuilder, ErrorStack> {
-    let mut builder = super::context("X25519MLKEM768")?;
+    let mut builder = new_context("X25519MLKEM768")?;
     builder.set_max_early_data(0)?;
     Ok(builder)
 }

@@ -4,17 +4,17 @@ use std::net::IpAddr;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use keyfade_core::{SharedSecret, with_wiped_stack};
+use keyfade_flight::admission::Verdict;
 use keyfade_flight::answer;
-use keyfade_flight::verdict::Verdict;
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
 use openssl::ssl::{Ssl, SslContext, SslRef, SslVerifyMode};
 use openssl::x509::store::X509Store;
 
+use super::context::{CLEARANCE_CONTEXT, alpn_list, new_context};
+use super::engine::{Engine, Progress};
 use super::ffi::{self, Psk};
-use super::{CLEARANCE_CONTEXT, Engine, Progress};
-use crate::error::Internal;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Internal};
 
 /// Present in a connection that asks for clearance.
 static ANSWER: LazyLock<Index<Ssl, OnceLock<Verdict>>> = LazyLock::new(ffi::new_index);
@@ -58,7 +58,7 @@ impl Context {
     }
 
     fn untested(server_name: &str, authorities: Option<X509Store>) -> Result<Self, ErrorStack> {
-        let mut builder = super::context("X25519MLKEM768")?;
+        let mut builder = new_context("X25519MLKEM768")?;
         if let Some(store) = authorities {
             builder.set_cert_store(store);
             builder.set_verify(SslVerifyMode::PEER);
@@ -75,7 +75,7 @@ impl Context {
                 Ok(())
             },
         )?;
-        let throwaway = super::context("X25519")?.build();
+        let throwaway = new_context("X25519")?.build();
         Ok(Self { real: builder.build(), throwaway, server_name: server_name.into() })
     }
 
@@ -89,7 +89,7 @@ impl Context {
             ssl.set_hostname(&self.server_name)?;
         }
         if let Some(protocol) = alpn {
-            ssl.set_alpn_protos(&super::alpn_list(protocol))?;
+            ssl.set_alpn_protos(&alpn_list(protocol))?;
         }
         Ok(ssl)
     }
@@ -148,7 +148,7 @@ pub(crate) fn session_der(
     secret: &SharedSecret,
     alpn: Option<&str>,
 ) -> Result<Vec<u8>, ErrorStack> {
-    let ssl = Ssl::new(&super::context("X25519")?.build())?;
+    let ssl = Ssl::new(&new_context("X25519")?.build())?;
     Psk::new(&ssl, Vec::new(), secret, alpn)?.session_der()
 }
 

@@ -42,6 +42,10 @@ unsafe extern "C" {
     fn SSL_get_early_data_status(ssl: *const SSL) -> c_int;
 }
 
+/// The only suite. A PSK is bound to one hash, and OpenSSL silently ignores a PSK of another.
+pub(super) const CIPHER_SUITE: &str = "TLS_AES_128_GCM_SHA256";
+const CIPHER_SUITE_ID: [u8; 2] = [0x13, 0x01];
+
 const EARLY_DATA_ACCEPTED: c_int = 2;
 
 /// Makes OpenSSL wipe all memory that it frees, and returns whether that is in effect.
@@ -115,7 +119,7 @@ impl Psk {
             let raw = SSL_SESSION_new();
             check(!raw.is_null())?;
             let session = SslSession::from_ptr(raw);
-            let cipher = SSL_CIPHER_find(ssl.as_ptr(), super::CIPHER_SUITE_ID.as_ptr());
+            let cipher = SSL_CIPHER_find(ssl.as_ptr(), CIPHER_SUITE_ID.as_ptr());
             check(
                 !cipher.is_null()
                     && SSL_SESSION_set_cipher(raw, cipher) == 1

@@ -2,18 +2,20 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use keyfade_core::{SharedSecret, with_wiped_stack};
-use keyfade_flight::offer::{Offer, find_protocol};
-use keyfade_flight::verdict::Verdict;
-use keyfade_flight::{EarlyData, Reason, answer, refresh};
+use keyfade_core::with_wiped_stack;
+use keyfade_flight::admission::{Decision, Offer, Verdict};
+use keyfade_flight::endpoint::REFRESH_ALPN;
+use keyfade_flight::offer::find_protocol;
+use keyfade_flight::{EarlyData, Reason, answer};
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
 use openssl::pkey::{PKeyRef, Private};
 use openssl::ssl::{AlpnError, ClientHelloResponse, Ssl, SslContext, SslRef};
 use openssl::x509::X509;
 
+use super::context::{CLEARANCE_CONTEXT, new_context};
+use super::engine::Engine;
 use super::ffi::{self, Psk};
-use super::{CLEARANCE_CONTEXT, Engine};
 
 static STATE: LazyLock<Index<Ssl, State>> = LazyLock::new(ffi::new_index);
 
@@ -39,7 +41,7 @@ impl Context {
     ) -> Result<Self, ErrorStack> {
         // Whichever of these a stock client sends a share for is taken, since asking for another
         // would drop its early data.
-        let mut builder = super::context("X25519MLKEM768:X25519:P-256:P-384:P-521:X448")?;
+        let mut builder = new_context("X25519MLKEM768:X25519:P-256:P-384:P-521:X448")?;
         builder.set_certificate(&chain[0])?;
         for issuer in &chain[1..] {
             builder.add_extra_chain_cert(issuer.clone())?;
@@ -58,7 +60,7 @@ impl Context {
         let service = alpn.clone();
         builder.set_alpn_select_callback(move |ssl, offered| {
             // A refresh is served only under a certificate.
-            let refresh = find_protocol(offered, refresh::ALPN).filter(|_| offer(ssl).is_none());
+            let refresh = find_protocol(offered, REFRESH_ALPN).filter(|_| offer(ssl).is_none());
             match &service {
                 Some(service) => {
                     refresh.or(find_protocol(offered, service)).ok_or(AlpnError::ALERT_FATAL)
@@ -86,14 +88,10 @@ impl Context {
         Ok(ssl)
     }
 
-    /// Lets the handshake go on. An accepted flight comes with its secret.
-    pub(crate) fn settle(
-        &self,
-        ssl: &SslRef,
-        verdict: Verdict,
-        secret: Option<SharedSecret>,
-    ) -> Result<(), ErrorStack> {
-        if let (Some(offer), Some(secret)) = (offer(ssl), secret) {
+    /// Lets the handshake go on, with the flight's secret as its PSK if it was accepted.
+    pub(crate) fn resume(&self, ssl: &SslRef, decision: Decision) -> Result<(), ErrorStack> {
+        let verdict = decision.verdict();
+        if let (Some(offer), Some(secret)) = (offer(ssl), decision.accepted()) {
             let psk = || Psk::new(ssl, offer.identity.clone(), &secret, self.alpn.as_deref());
             ffi::set_psk(ssl, with_wiped_stack(psk)?);
         }
@@ -108,24 +106,19 @@ pub(crate) fn offer(ssl: &SslRef) -> Option<&Offer> {
 
 /// What became of the early data, once the server's first flight is written.
 pub(crate) fn outcome(ssl: &SslRef) -> EarlyData {
-    match final_verdict(ssl).filter(|_| offer(ssl).is_some_and(|offer| offer.has_early_data)) {
-        Some(Verdict::Accept) => EarlyData::Accepted,
-        Some(Verdict::Clear(reason) | Verdict::Withhold(reason)) => EarlyData::Rejected(reason),
-        None => EarlyData::NotSent(Reason::NotOffered),
-    }
+    let flight = final_verdict(ssl).zip(offer(ssl));
+    flight.map_or(EarlyData::NotSent(Reason::NotOffered), |(verdict, offer)| {
+        verdict.early_data(offer)
+    })
 }
 
-/// Whether the gate accepted this connection's flight, whatever TLS then did with its data.
-pub(crate) fn took_flight(ssl: &SslRef) -> bool {
-    state(ssl).verdict.get() == Some(&Verdict::Accept)
+/// The final verdict on a flight that admission accepted, whose data TLS may still have dropped.
+pub(crate) fn verdict_if_admitted(ssl: &SslRef) -> Option<Verdict> {
+    final_verdict(ssl).filter(|_| state(ssl).verdict.get() == Some(&Verdict::Accept))
 }
 
 fn final_verdict(ssl: &SslRef) -> Option<Verdict> {
-    Some(match *state(ssl).verdict.get()? {
-        // This connection took the tag but dropped the data, so it alone can give clearance.
-        Verdict::Accept if !ffi::early_data_accepted(ssl) => Verdict::Clear(Reason::Negotiation),
-        verdict => verdict,
-    })
+    Some(state(ssl).verdict.get()?.after_handshake(ffi::early_data_accepted(ssl)))
 }
 
 fn state(ssl: &SslRef) -> &State {

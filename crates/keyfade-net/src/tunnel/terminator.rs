@@ -4,13 +4,17 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use keyfade_flight::EarlyData;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::sockets::{ResetUnlessFinished, accept_forever, host_of, open_prepared};
 use super::splice::splice;
-use crate::{EarlyData, Error, QuicListener, QuicStream, Server};
+use crate::error::Error;
+use crate::quic::listener::QuicListener;
+use crate::quic::stream::QuicStream;
+use crate::server::Server;
+use crate::sockets::{ResetUnlessFinished, accept_forever, host_of, open_prepared};
 
 const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use keyfade_store::store_key::StoreKey;
+use keyfade_server::store_key::StoreKey;
 
 use super::*;
 

@@ -14,7 +14,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use keyfade_flight::clock::Reading;
+use keyfade_core::time::{BootTime, Reading, WallTime};
+use keyfade_flight::server_key::KeyFields;
 use keyfade_net::*;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
@@ -23,6 +24,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 const SECOND: u64 = 1000;
+const DAY: i64 = 86_400_000;
 
 /// True time, and how wrong each side's wall clock is.
 #[derive(Default)]
@@ -35,7 +37,8 @@ struct Time {
 impl Time {
     fn read(&self, error: &AtomicI64) -> Reading {
         let boot = self.elapsed.load(SeqCst);
-        Reading { boot, wall: (1_800_000_000_000 + boot).saturating_add_signed(error.load(SeqCst)) }
+        let wall = (1_800_000_000_000 + boot).saturating_add_signed(error.load(SeqCst));
+        Reading { boot: BootTime::from_millis(boot), wall: WallTime::from_millis(wall) }
     }
 }
 

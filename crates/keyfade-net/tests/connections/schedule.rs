@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use keyfade_flight::clock::DAY;
 use keyfade_flight::server_state::ServerState;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 
 use super::*;
 
@@ -63,7 +62,7 @@ async fn a_restored_directory_reopens_no_epoch() {
 async fn a_client_whose_clock_is_behind_falls_back_once() {
     let world = World::new().await;
     world.wait(100);
-    for error in [-(DAY as i64), -45_000] {
+    for error in [-DAY, -45_000] {
         world.time.client_error.store(error, SeqCst);
         let client = world.client();
         assert_eq!(outcome(&client).await, EarlyData::Rejected(Reason::EpochClosed));
@@ -78,7 +77,7 @@ async fn a_client_whose_clock_is_far_ahead_is_in_doubt_once_even_across_runs() {
     world.time.client_error.store(10_000, SeqCst);
     assert_eq!(outcome(&world.client()).await, EarlyData::Accepted);
 
-    world.time.client_error.store(DAY as i64, SeqCst);
+    world.time.client_error.store(DAY, SeqCst);
     let cache = tempfile::tempdir().unwrap();
     let run = || world.provisioned().cache_directory(&cache).build().unwrap();
     assert_in_doubt(call(&run(), b"pay").await, Reason::EpochAhead);
@@ -88,7 +87,7 @@ async fn a_client_whose_clock_is_far_ahead_is_in_doubt_once_even_across_runs() {
 #[tokio::test]
 async fn a_server_whose_clock_leaps_ahead_burns_no_epochs() {
     let world = World::new().await;
-    world.time.server_error.store(1000 * DAY as i64, SeqCst);
+    world.time.server_error.store(1000 * DAY, SeqCst);
     assert_eq!(outcome(&world.client()).await, EarlyData::Rejected(Reason::ClockJumped));
     world.wait(40);
     world.restart().await;
@@ -103,7 +102,7 @@ async fn a_server_whose_clock_leaps_ahead_burns_no_epochs() {
 #[tokio::test]
 async fn a_server_whose_clock_steps_back_carries_on() {
     let world = World::new().await;
-    world.time.server_error.store(-(DAY as i64), SeqCst);
+    world.time.server_error.store(-DAY, SeqCst);
     world.wait(75);
     assert_eq!(outcome(&world.client()).await, EarlyData::Accepted);
 }
@@ -114,7 +113,7 @@ async fn a_key_that_has_run_out_is_replaced_once_the_operator_trusts_the_clock()
     let (client, old) = (world.client(), world.server().key());
     world.stop().await;
     for error in [&world.time.server_error, &world.time.client_error] {
-        error.store(2600 * DAY as i64, SeqCst);
+        error.store(2600 * DAY, SeqCst);
     }
     world.start(|builder| builder.trust_clock(true));
     assert_ne!(world.server().key().digest(), old.digest());

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use keyfade_flight::clock::DAY;
 use openssl::asn1::Asn1Time;
 use openssl::hash::MessageDigest;
 use openssl::pkey::{PKey, Private};
@@ -77,7 +76,7 @@ async fn first_contact_goes_through_a_ca_and_is_cached_while_the_certificate_liv
     assert_eq!(world.release(held, world.server()).await.unwrap(), EarlyData::Accepted);
 
     // Past the certificate's end the client starts over, which also corrects this clock.
-    world.time.client_error.store(26_000 * DAY as i64, SeqCst);
+    world.time.client_error.store(26_000 * DAY, SeqCst);
     assert_eq!(outcome(&run()).await, EarlyData::Accepted);
 }
 

@@ -10,7 +10,7 @@ use keyfade_authority::{AuthorityOptions, Issuer, PUBLIC_FILE, Register, Service
 use keyfade_identity::{Identity, Periods, Scheme};
 
 use crate::failure::Failure;
-use crate::{process, streams, terminal, units};
+use crate::{runtime, streams, terminal, units};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -185,9 +185,9 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
 
 fn serve(Serve { directory, listen }: Serve) -> Result<(), Failure> {
     let service = Service::new(open(&directory)?)?;
-    process::block_on(async {
-        let listener = process::listen(&listen).await?;
-        process::serve_until_stopped(listener, |listener| service.run(listener)).await
+    runtime::block_on(async {
+        let listener = runtime::listen(&listen).await?;
+        runtime::serve_until_stopped(listener, |listener| service.run(listener)).await
     })
 }
 

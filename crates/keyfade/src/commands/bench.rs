@@ -42,8 +42,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     let mut benchmarks = bench::all();
     let store = arguments.store.as_deref().map(keyfade_net::Store::redis).transpose()?;
-    benchmarks
-        .extend(store.and_then(|store| store.address()).into_iter().flat_map(bench::on_redis));
+    benchmarks.extend(
+        store.and_then(|store| store.redis_address()).into_iter().flat_map(bench::on_redis),
+    );
     let chosen = |benchmark: &bench::Benchmark| {
         benchmark.name == filter
             || (benchmark.name.starts_with(&filter) && (arguments.full || !benchmark.heavy))

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::read_server_key;
 use crate::failure::Failure;
-use crate::process;
+use crate::runtime;
 
 /// The longest that a finished command waits for a key refresh.
 const SETTLE: Duration = Duration::from_secs(10);
@@ -68,10 +68,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     let client = builder.build()?;
 
-    process::block_on(async {
+    runtime::block_on(async {
         let Some(address) = arguments.listen else { return join_standard_streams(client).await };
-        let listener = process::listen(&address).await?;
-        process::serve_until_stopped(listener, |listener| tunnel::forward(client, listener)).await
+        let listener = runtime::listen(&address).await?;
+        runtime::serve_until_stopped(listener, |listener| tunnel::forward(client, listener)).await
     })
 }
 

@@ -63,7 +63,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     let (mut selection, mut named, mut consequence) = (Selection::default(), Vec::new(), None);
     if let Some(path) = &arguments.journal {
-        selection = key.select_journal(&keyfade_store::files::read(path, MAX_JOURNAL_LEN)?)?;
+        selection = key.select_journal(&keyfade_vault::files::read(path, MAX_JOURNAL_LEN)?)?;
         consequence = Some(describe_journal(&key, &key.summarise(&selection)));
     } else if arguments.files.is_empty() {
         let before = arguments.before.map(|end| SystemTime::UNIX_EPOCH..end);

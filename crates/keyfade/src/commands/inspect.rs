@@ -29,11 +29,11 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), Failure> {
     let mut report = Report::default();
     if path.join("catalog").exists() {
-        connections::describe_member(&mut report, &path)?;
+        connections::describe_cluster_server(&mut report, &path)?;
     } else if path.join("server.lock").exists() || path.join("server.pub").exists() {
         connections::describe_state(&mut report, &path)?;
-    } else if path.join(keyfade_authority::PUBLIC_FILE).exists() {
-        names::describe_authority(&mut report, &path.join(keyfade_authority::PUBLIC_FILE))?;
+    } else if path.join(keyfade_file::AUTHORITY_FILE).exists() {
+        names::describe_authority(&mut report, &path.join(keyfade_file::AUTHORITY_FILE))?;
     } else if path.join(group::PUBLIC_FILE).exists() {
         groups::describe_group(&mut report, &path.join(group::PUBLIC_FILE))?;
     } else if path.is_dir() {
@@ -78,8 +78,8 @@ pub(crate) fn run(Arguments { path, identity, json }: Arguments) -> Result<(), F
 
 /// Enough of a file to tell its kind, and the rest of it.
 fn start_of(path: &Path) -> Result<(Vec<u8>, File), Failure> {
-    let (mut start, file) = (Vec::new(), keyfade_store::files::open(path)?);
+    let (mut start, file) = (Vec::new(), keyfade_vault::files::open(path)?);
     let read = (&file).take(1 << 16).read_to_end(&mut start);
-    read.map_err(keyfade_store::Error::io("read", path))?;
+    read.map_err(keyfade_vault::Error::io("read", path))?;
     Ok((start, file))
 }

@@ -1,13 +1,16 @@
 use std::path::PathBuf;
 
-use keyfade_gate::cluster::{self, ClusterKeeper};
-use keyfade_gate::{Clock, Overrides, Settings};
-use keyfade_store::files;
+use keyfade_server::cluster::{self, ClusterKeeper};
+use keyfade_server::metrics::prometheus;
+use keyfade_server::{Overrides, Settings, lock_for_serving};
+use keyfade_vault::Clock;
+use prometheus_client::registry::Registry;
 
-use super::{Load, Restart, StoreOptions};
+use super::server_options::{Load, Restart, StoreOptions};
 use crate::failure::Failure;
 use crate::monitor::{self, Monitored};
-use crate::process::{self, Signals};
+use crate::process;
+use crate::runtime::{self, Signals};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,11 +33,11 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let directory = arguments.state;
     if let Some(server) = arguments.add_server {
-        cluster::enrol(&directory, &server, &keyfade_net::SHARED_FILES)?;
+        cluster::enrol(&directory, &server, &keyfade_net::internal::SHARED_FILES)?;
         tracing::info!("{server:?} holds secrets; move it to one server, and leave no copy");
         return Ok(());
     }
-    let address = arguments.store.read()?.address().ok_or_else(|| {
+    let address = arguments.store.read()?.redis_address().ok_or_else(|| {
         Failure::usage("a keeper needs --store redis://HOST:PORT; one server alone needs no keeper")
     })?;
     let capacity = arguments.load.capacity();
@@ -47,10 +50,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         overrides: Overrides { trust_clock, new_key },
     };
 
-    process::block_on(async {
+    runtime::block_on(async {
         let monitor = arguments.monitor.bind().await?;
-        let lock = files::lock_for_serving(&directory)?;
-        keyfade_net::make_self_signed(&directory)?;
+        let lock = lock_for_serving(&directory)?;
+        keyfade_net::internal::make_self_signed(&directory)?;
         let start = || ClusterKeeper::start(settings, lock, address);
         let keeper = process::with_spinner("preparing the key", start)?;
         let mut signals = Signals::new()?;
@@ -63,8 +66,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 impl Monitored for ClusterKeeper {
-    fn metrics(&self) -> String {
-        self.metrics()
+    fn metrics(&self) -> Registry {
+        prometheus::of_schedule(&self.metrics())
     }
 
     fn trouble(&self) -> Option<String> {

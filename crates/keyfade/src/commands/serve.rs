@@ -3,15 +3,18 @@ use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
-use keyfade_gate::Metrics;
 use keyfade_net::tunnel::Terminator;
 use keyfade_net::{Server, ServerBuilder};
+use keyfade_server::metrics::prometheus;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Load, Restart, StoreOptions};
+use super::server_options::{Load, Restart, StoreOptions};
 use crate::failure::Failure;
 use crate::monitor::{self, Monitored};
-use crate::process::{self, Signals, Stop};
+use crate::process;
+use crate::runtime::{self, Signals, Stop};
 use crate::units;
 
 /// Time to tell QUIC clients that the server has stopped, which no kernel does for it.
@@ -62,11 +65,11 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let terminator = Terminator::new(&arguments.to)?.proxy_protocol(arguments.proxy_protocol);
     let builder = arguments.builder()?;
-    process::block_on(async {
+    runtime::block_on(async {
         // Binding comes first, so that a wrong address touches no key.
         let (listener, udp) = match arguments.quic {
-            true => process::listen_with_udp(&arguments.listen).await.map(|(a, b)| (a, Some(b)))?,
-            false => (process::listen(&arguments.listen).await?, None),
+            true => runtime::listen_with_udp(&arguments.listen).await.map(|(a, b)| (a, Some(b)))?,
+            false => (runtime::listen(&arguments.listen).await?, None),
         };
         let monitor = arguments.monitor.bind().await?;
         let hangups = signal(SignalKind::hangup()).map_err(Failure::other)?;
@@ -74,7 +77,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         tracing::info!("clients need {:?}", arguments.state.join("server.pub"));
         let quic = udp.map(|socket| server.listen_quic(socket)).transpose()?;
         let mut signals = Signals::new()?;
-        process::announce(&listener)?;
+        runtime::announce(&listener)?;
 
         let served = {
             let tcp = terminator.clone().run(server.clone(), listener);
@@ -155,10 +158,11 @@ async fn drain(terminator: &Terminator, limit: Duration) {
 struct Serving(Server, Terminator);
 
 impl Monitored for Serving {
-    fn metrics(&self) -> String {
-        let mut metrics = Metrics(self.0.metrics());
-        metrics.gauge("connections", "Connections that are open.", self.1.connections());
-        metrics.0
+    fn metrics(&self) -> Registry {
+        let mut registry = prometheus::of_server(&self.0.metrics_snapshot());
+        let open = ConstGauge::new(self.1.connections() as i64);
+        registry.register("connections", "Connections that are open", open);
+        registry
     }
 
     /// A store that fails costs only early data, which is no reason to take a server out.

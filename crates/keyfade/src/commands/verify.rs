@@ -31,7 +31,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let authority = keyfade_authority::read_authority(&arguments.authority)?;
+    let authority = keyfade_file::read_authority(&arguments.authority)?;
     let signature = read_signature(&arguments.signature)?;
     let message = streams::message(arguments.input.as_deref())?;
     let time = arguments.at.unwrap_or_else(SystemTime::now);
@@ -51,10 +51,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 pub(super) fn read_signature(path: &Path) -> Result<Signature, Failure> {
-    let text = keyfade_store::files::read(path, Signature::MAX_TEXT_LEN)?;
+    let text = keyfade_vault::files::read(path, Signature::MAX_TEXT_LEN)?;
     Signature::from_text(&text).map_err(|error| match error {
         DecodeError::WrongKind => Failure::damaged(format_args!("{path:?} holds no signature")),
-        error => keyfade_store::Error::Damaged(path.to_owned(), error).into(),
+        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }
 

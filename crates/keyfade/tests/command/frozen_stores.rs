@@ -5,11 +5,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use keyfade_flight::server_state::ServerState;
-use keyfade_gate::{cluster, entropy};
 use keyfade_puncture::bfe::Ciphertext;
-use keyfade_store::KeyDirectory;
-use keyfade_store::slot_files::SlotFiles;
-use keyfade_store::store_key::StoreKey;
+use keyfade_server::local::SlotFiles;
+use keyfade_server::store_key::StoreKey;
+use keyfade_server::{cluster, entropy};
+use keyfade_vault::KeyDirectory;
 
 use super::*;
 

@@ -1,10 +1,11 @@
 //! A server with no certificate that claims to accept the PSK. It is written out by hand, since
 //! no TLS library lets a caller choose the early secret.
 
+use keyfade_flight::admission::Verdict;
 use keyfade_flight::capacity::Capacity;
 use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::schedule::Schedule;
-use keyfade_flight::verdict::Verdict;
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::{Reason, ServerKey, answer};
 use keyfade_lab::eavesdropper::{expand, extract};
 use keyfade_puncture::Entropy;
@@ -74,7 +75,10 @@ fn meet(early_secret: fn(&[u8]) -> Vec<u8>, encrypted_extension: &[u8]) -> Ran {
     let sizing = Capacity { rate: 0.1, ..Capacity::DEFAULT }.sizing().unwrap();
     let mut secret_key = SecretKey::generate(sizing.scheme, sizing.tree, sizing.filter, entropy());
     // Far in the future, so that the client picks the first epoch.
-    let schedule = Schedule { start: 1 << 47, timing: sizing.timing };
+    let schedule = Schedule {
+        start: keyfade_core::time::WallTime::from_millis(1 << 47),
+        timing: sizing.timing,
+    };
     let endpoint = Endpoint { pins: vec![[0; 32]], ..Endpoint::default() };
     let key = ServerKey::new(secret_key.public_key().clone(), schedule, endpoint);
     let mut epoch = secret_key.take_epoch(0, entropy()).unwrap().open(entropy()).unwrap();

@@ -7,6 +7,7 @@ mod files;
 mod frozen_stores;
 mod groups;
 mod impostor;
+mod layout;
 mod limits;
 mod lists;
 mod memory;

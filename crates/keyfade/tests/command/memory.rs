@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use keyfade_flight::ServerKey;
+use keyfade_flight::server_key::KeyFields;
 use keyfade_lab::eavesdropper::{self, expand, extract};
 use keyfade_lab::relay::Relay;
 use keyfade_puncture::tb_bfe::SLOT_LEN;

@@ -2,12 +2,14 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
-use keyfade_flight::clock::{HOUR, Reading};
+use keyfade_core::time::{HOUR, Reading};
+use keyfade_flight::cluster::Block;
 use keyfade_flight::schedule::{Schedule, Timing};
 use keyfade_net::{EarlyData, ErrorKind, Reason, Server, Store};
-use keyfade_store::redis::{Block, Redis};
-use keyfade_store::store_key::StoreKey;
+use keyfade_server::redis::Redis;
+use keyfade_server::store_key::StoreKey;
 
 use super::redis::Node;
 use super::*;
@@ -143,7 +145,7 @@ fn a_redis_far_ahead_of_a_server_erases_none_of_its_store_key() {
     eventually("the ratchet", || step("keeper") > before);
 
     let slow_clock = || {
-        let reading = keyfade_store::clock::read();
+        let reading = keyfade_vault::platform::read_clocks();
         Reading { wall: reading.wall - 2 * HOUR, ..reading }
     };
     let store = Store::redis(&node.url()).unwrap();
@@ -214,20 +216,25 @@ fn valkey_serves_post_quantum_blocks_over_tls_with_a_password() {
 async fn a_block_that_comes_after_its_flights_could_be_cleared_is_refused() {
     let scratch = Scratch::new();
     let node = Node::start(&scratch, "");
-    let address = Store::redis(&node.url()).unwrap().address().unwrap();
+    let address = Store::redis(&node.url()).unwrap().redis_address().unwrap();
     let redis = Redis::new(address, b"cluster");
     let now = redis.survey(&[0; 32], 0).await.remove(0).unwrap().now;
-    let timing = Timing::new(3_600_000, 60_000).unwrap();
-    let cases = [(0, 0, true), (0, timing.grace, false), (1, 0, true), (1, timing.epoch, false)];
+    let timing = Timing::new(HOUR, HOUR / 60).unwrap();
+    let cases = [
+        (0, Duration::ZERO, true),
+        (0, timing.grace, false),
+        (1, Duration::ZERO, true),
+        (1, timing.epoch, false),
+    ];
     for (key, (epoch, age, fits)) in (0..).zip(cases) {
         let schedule = Schedule { start: now - age, timing };
-        let block = Block { key: &[key; 32], schedule, epoch, number: 0, len: 1 };
-        assert_eq!(redis.install(block, &[0; 16], b"slot").await, Ok(fits), "{epoch} {age}");
+        let block = Block { key: [key; 32], schedule, epoch, number: 0, len: 1 };
+        assert_eq!(redis.install(block, &[0; 16], b"slot").await, Ok(fits), "{epoch} {age:?}");
     }
 }
 
 #[test]
-fn a_keeper_outwaits_the_clients_of_the_server_whose_directory_it_takes() {
+fn a_keeper_waits_for_the_clients_of_the_server_whose_directory_it_takes() {
     let (scratch, options) = (Scratch::new(), "--state state --rate 1 --clearance-window 1s");
     let node = Node::start(&scratch, "");
     drop(scratch.listen_at(&format!("keyfade serve --to 127.0.0.1:1 {options}"), &fixed_address()));

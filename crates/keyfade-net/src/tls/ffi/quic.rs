@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use foreign_types::ForeignType;
-use keyfade_core::with_wiped_stack;
+use keyfade_core::{lock, with_wiped_stack};
 use openssl::error::ErrorStack;
 use openssl::ssl::{ErrorCode, Ssl, SslRef};
 use openssl_sys::SSL;
@@ -13,8 +13,7 @@ use zeroize::Zeroizing;
 
 use super::check;
 use crate::error::describe;
-use crate::lock;
-use crate::tls::Progress;
+use crate::tls::engine::Progress;
 
 /// `OSSL_DISPATCH`.
 #[repr(C)]

@@ -5,7 +5,7 @@ use keyfade_authority::{Fetch, Invitation, read_authority, write_authority};
 use keyfade_identity::Authority;
 
 use crate::failure::Failure;
-use crate::{process, streams, units};
+use crate::{runtime, streams, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -47,7 +47,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(time) = arguments.at {
         fetch = fetch.until(time);
     }
-    process::block_on(async {
+    runtime::block_on(async {
         let now = SystemTime::now();
         let fetched = match fetch.run(&arguments.address, now).await {
             Ok(fetched) => fetched,

@@ -50,7 +50,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let mut issuer = super::open(&directory)?;
     if list.is_some() {
-        keyfade_store::files::create_private_dir(&output)?;
+        keyfade_vault::files::create_private_dir(&output)?;
     }
 
     let now = SystemTime::now();

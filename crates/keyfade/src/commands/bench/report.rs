@@ -20,7 +20,7 @@ pub(super) fn run(filter: &str, full: bool, directory: &Path) -> Result<(), Fail
     let writable = || Ok(rustix::fs::access(directory, rustix::fs::Access::WRITE_OK)?);
     fs::create_dir_all(directory)
         .and_then(|()| writable())
-        .map_err(keyfade_store::Error::io("write to", directory))?;
+        .map_err(keyfade_vault::Error::io("write to", directory))?;
     super::warn_if_unoptimised();
 
     let bar = ProgressBar::new(studies.len() as u64);
@@ -30,7 +30,7 @@ pub(super) fn run(filter: &str, full: bool, directory: &Path) -> Result<(), Fail
     let page = report.html().map_err(Failure::other)?;
     for (name, text) in [("data.json", format!("{}\n", report.json())), ("index.html", page)] {
         let path = directory.join(name);
-        fs::write(&path, text).map_err(keyfade_store::Error::io("write", &path))?;
+        fs::write(&path, text).map_err(keyfade_vault::Error::io("write", &path))?;
     }
     tracing::info!("wrote {:?}", directory.join("index.html"));
     Ok(())

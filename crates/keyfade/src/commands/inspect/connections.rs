@@ -1,12 +1,13 @@
 use std::path::Path;
-use std::time::Duration;
 
 use data_encoding::{BASE64, HEXLOWER};
+use keyfade_core::time::millis;
 use keyfade_flight::ServerKey;
 use keyfade_flight::schedule::Schedule;
+use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
 use keyfade_puncture::bfe::PublicKey;
-use keyfade_store::KeyDirectory;
+use keyfade_vault::KeyDirectory;
 use serde_json::json;
 
 use crate::failure::Failure;
@@ -33,11 +34,11 @@ pub(super) fn describe_server_key(report: &mut Report, key: &ServerKey) {
 
 pub(super) fn describe_state(report: &mut Report, path: &Path) -> Result<(), Failure> {
     let state = ServerState::from_bytes(KeyDirectory::open(path)?.key())
-        .map_err(|error| keyfade_store::Error::Damaged(path.to_owned(), error))?;
+        .map_err(|error| keyfade_vault::Error::Damaged(path.to_owned(), error))?;
     report.add("kind", "a server's state directory", json!({"kind": "server-state"}));
     describe_kem(report, state.key.public_key(), state.schedule);
     let next = state.key.next_epoch();
-    let start = units::timestamp(state.schedule.start_of(next));
+    let start = units::time(state.schedule.start_of(next).into());
     report.add(
         "holds",
         format!("epochs from {next} on, which starts {start}; all before it are erased"),
@@ -48,8 +49,16 @@ pub(super) fn describe_state(report: &mut Report, path: &Path) -> Result<(), Fai
     Ok(())
 }
 
-pub(super) fn describe_member(report: &mut Report, path: &Path) -> Result<(), Failure> {
-    let (_, catalog) = keyfade_gate::cluster::read_directory(path)?;
+#[cfg(not(feature = "server"))]
+pub(super) fn describe_cluster_server(_: &mut Report, path: &Path) -> Result<(), Failure> {
+    Err(Failure::usage(format_args!(
+        "{path:?} belongs to a cluster's server, and this keyfade was built without the feature `server`"
+    )))
+}
+
+#[cfg(feature = "server")]
+pub(super) fn describe_cluster_server(report: &mut Report, path: &Path) -> Result<(), Failure> {
+    let (_, catalog) = keyfade_server::cluster::read_directory(path)?;
     report.add("kind", "a cluster server's state directory", json!({"kind": "cluster-server"}));
     describe_kem(report, &catalog.key, catalog.schedule);
     Ok(())
@@ -57,23 +66,22 @@ pub(super) fn describe_member(report: &mut Report, path: &Path) -> Result<(), Fa
 
 fn describe_kem(report: &mut Report, key: &PublicKey, schedule: Schedule) {
     let (epochs, filter, timing) = (key.epochs(), key.filter(), schedule.timing);
-    let time = |millis| units::duration(Duration::from_millis(millis));
     let digest = HEXLOWER.encode(key.id());
     report.add("scheme", key.scheme(), json!({"scheme": key.scheme().name()}));
     report.add("digest", &digest, json!({"digest": digest}));
 
     let [starts, ends] =
-        [epochs.start, epochs.end].map(|epoch| units::timestamp(schedule.start_of(epoch)));
+        [epochs.start, epochs.end].map(|epoch| units::time(schedule.start_of(epoch).into()));
     report.add("valid", format!("{starts} to {ends}"), json!({"starts": starts, "ends": ends}));
     report.add(
         "epochs",
         format!(
             "{} of {}, each open {} past its end",
             epochs.end - epochs.start,
-            time(timing.epoch),
-            time(timing.grace)
+            units::duration(timing.epoch),
+            units::duration(timing.grace)
         ),
-        json!({"epochs": epochs.end - epochs.start, "epoch_ms": timing.epoch, "grace_ms": timing.grace}),
+        json!({"epochs": epochs.end - epochs.start, "epoch_ms": millis(timing.epoch), "grace_ms": millis(timing.grace)}),
     );
     if let Some(tree) = key.tree() {
         let (arity, depth) = (tree.arity(), tree.depth());
@@ -92,7 +100,7 @@ fn describe_kem(report: &mut Report, key: &PublicKey, schedule: Schedule) {
     report.add("ciphertext", units::bytes(size as u64), json!({"ciphertext_bytes": size}));
     report.add(
         "clearance window",
-        time(timing.clearance_window),
-        json!({"clearance_window_ms": timing.clearance_window}),
+        units::duration(timing.clearance_window),
+        json!({"clearance_window_ms": millis(timing.clearance_window)}),
     );
 }

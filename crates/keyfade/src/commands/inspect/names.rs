@@ -1,8 +1,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use keyfade_authority::read_authority;
-use keyfade_file::{ErrorKind, MemberKeys};
+use keyfade_file::{ErrorKind, MemberKeys, read_authority};
 use keyfade_identity::Address;
 use serde_json::{Value, json};
 

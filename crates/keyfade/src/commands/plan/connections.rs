@@ -5,7 +5,7 @@ use keyfade_flight::capacity::Capacity;
 use keyfade_lab::plan::{self, ConnectionsPlan};
 use serde_json::json;
 
-use crate::commands::Load;
+use crate::commands::server_options::Load;
 use crate::failure::Failure;
 use crate::report::{Report, print_line};
 use crate::{process, units};

@@ -1,0 +1,317 @@
+//! The server's half of at-most-once delivery. Every verdict on a flight is made in this file.
+//!
+//! A client sends its data again only with the server's *clearance*, which means "this flight never
+//! was accepted and never will be". A flight passes through these steps, each of which takes the
+//! result of the one before:
+//!
+//! 1. [`Flight::check`] finds its key and checks its signature and server name.
+//! 2. The slot store reports its [`Findings`], and erases the flight's slots in the same atomic step.
+//! 3. [`Flight::claim`] judges those findings, and [`Slot::open`] decrypts with a slot that was taken.
+//! 4. [`Decision::for_client`] lets the handshake go on, or not.
+//! 5. [`Verdict::after_handshake`] gives the answer that is sent, once TLS has dealt with the data.
+
+use keyfade_core::SharedSecret;
+use keyfade_puncture::bfe::{Ciphertext, PublicKey};
+use zeroize::Zeroizing;
+
+use crate::catalog::Catalog;
+use crate::early_data::{EarlyData, Reason};
+use crate::endpoint::ServerNames;
+use crate::schedule::Schedule;
+
+/// Names one of a server's KEM keys.
+pub type KeyDigest = [u8; 32];
+
+/// Sets one flight apart from all others.
+pub type Tag = [u8; 32];
+
+/// What a ClientHello offers a server.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// The PSK's identity as it was sent.
+    pub identity: Vec<u8>,
+    pub ciphertext: Vec<u8>,
+    pub server_name: Option<String>,
+    pub asks_for_clearance: bool,
+    pub has_early_data: bool,
+}
+
+/// A flight for one of the server's keys, whose signature has been checked.
+#[derive(Debug)]
+pub struct Flight {
+    key: PublicKey,
+    schedule: Schedule,
+    ciphertext: Ciphertext,
+    declining: Option<Reason>,
+}
+
+/// What a slot store needs to know about a flight.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub key: &'a KeyDigest,
+    pub epoch: u64,
+    pub tag: &'a Tag,
+    pub slots: &'a [u32],
+    /// If set, the store erases the slots but takes neither the tag nor a slot.
+    pub declining: Option<Reason>,
+}
+
+/// What a store knew of a flight when it arrived.
+///
+/// Unless there is a [doubt](History::doubt), the store has erased all of the flight's slots.
+#[derive(Debug)]
+pub struct Findings {
+    pub history: History,
+    /// The store's own reason to accept nothing, if it has one.
+    pub declining: Option<Reason>,
+    /// The last copy of a slot, if the store has recorded the flight's tag. Otherwise, why not.
+    pub slot: Result<Slot, Reason>,
+}
+
+/// Whether the store can speak for the flight's past and future.
+#[derive(Clone, Copy, Debug)]
+pub struct History {
+    /// The replay record holds every flight whose client could still honour a clearance.
+    pub record_complete: bool,
+    /// The flight's tag is in the replay record.
+    pub replayed: bool,
+    /// The flight's key is, or once was, this server's.
+    pub key_is_ours: bool,
+    /// The flight's epoch has started on the store's clock. Slots are installed only before that.
+    pub epoch_started: bool,
+    /// The epoch has durably left the secret key, so no restart derives its slots again.
+    pub epoch_spent: bool,
+}
+
+/// The store could not be reached, or could not make its erasure durable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoreFailed;
+
+/// A one-use key that the store has erased and handed over.
+pub struct Slot {
+    pub number: u32,
+    pub bytes: Zeroizing<Vec<u8>>,
+}
+
+/// A flight's fate. It can be accepted only with a `T`: first its slot, and then its secret.
+#[derive(Debug)]
+pub enum Admission<T> {
+    Accept(T),
+    Clear(Reason),
+    Withhold(Reason),
+}
+
+pub type Claim = Admission<Slot>;
+pub type Decision = Admission<SharedSecret>;
+
+/// What the server tells the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The early data goes to the application.
+    Accept,
+    /// It never has and never will, so the client may send it again.
+    Clear(Reason),
+    /// The server promises nothing.
+    Withhold(Reason),
+}
+
+impl Flight {
+    /// Checks a flight against the current and retired keys. A failure is final, except that a server
+    /// of a cluster may try an [unknown key](Decision::is_unknown_key) again with a newer catalog.
+    pub fn check(offer: &Offer, catalog: &Catalog, names: &ServerNames) -> Result<Self, Decision> {
+        // TLS libraries do not compare server names for an external PSK.
+        let is_misdirected = offer.server_name.as_ref().is_some_and(|name| !names.cover(name));
+        let declining = is_misdirected.then_some(Reason::Negotiation);
+        for (key, schedule) in catalog.keys() {
+            match Ciphertext::verify(key, &offer.ciphertext) {
+                Ok(ciphertext) => {
+                    return Ok(Self { key: key.clone(), schedule, ciphertext, declining });
+                }
+                Err(keyfade_puncture::Error::WrongKey) => {}
+                Err(_) => return Err(Admission::Withhold(Reason::Damaged)),
+            }
+        }
+        Err(Admission::Withhold(Reason::UnknownKey))
+    }
+
+    /// Makes sure that the flight is not accepted, as when the server is overloaded. Call it before
+    /// the store is asked.
+    pub fn decline(&mut self, reason: Reason) {
+        self.declining.get_or_insert(reason);
+    }
+
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    pub fn request(&self) -> Request<'_> {
+        let Self { key, ciphertext, declining, .. } = self;
+        let (epoch, tag, slots) = (ciphertext.epoch(), ciphertext.tag(), ciphertext.slots());
+        Request { key: key.id(), epoch, tag, slots, declining: *declining }
+    }
+
+    /// Judges what the store found for [`Self::request`].
+    pub fn claim(&self, findings: Result<Findings, StoreFailed>) -> Claim {
+        claim(findings, self.declining)
+    }
+}
+
+impl History {
+    /// Why the server cannot promise anything about the flight, if so. The store then changes nothing.
+    pub fn doubt(&self) -> Option<Reason> {
+        if !self.record_complete {
+            Some(Reason::RecordLost)
+        } else if self.replayed {
+            Some(Reason::Replayed)
+        } else if !self.key_is_ours {
+            Some(Reason::UnknownKey)
+        } else if !self.epoch_started {
+            // Even if its slots are installed, because a restored backup could install them again.
+            Some(Reason::EpochAhead)
+        } else if !self.epoch_spent {
+            // A restart with the clock set back could still open this epoch.
+            Some(Reason::StoreFailed)
+        } else {
+            None
+        }
+    }
+}
+
+fn claim(findings: Result<Findings, StoreFailed>, declining: Option<Reason>) -> Claim {
+    let Ok(findings) = findings else { return Admission::Withhold(Reason::StoreFailed) };
+    let declining = findings.declining.or(declining);
+    match (findings.history.doubt(), declining, findings.slot) {
+        // A reason to decline, such as a clock jump, is also why the epoch is still in the key.
+        (Some(Reason::StoreFailed), Some(reason), _) => Admission::Withhold(reason),
+        (Some(reason), ..) => Admission::Withhold(reason),
+        (None, Some(reason), _) | (None, None, Err(reason)) => Admission::Clear(reason),
+        (None, None, Ok(slot)) => Admission::Accept(slot),
+    }
+}
+
+impl Claim {
+    /// The slot to [open](Slot::open) the flight with, or else the decision.
+    pub fn into_slot(self) -> Result<Slot, Decision> {
+        match self {
+            Self::Accept(slot) => Ok(slot),
+            Self::Clear(reason) => Err(Admission::Clear(reason)),
+            Self::Withhold(reason) => Err(Admission::Withhold(reason)),
+        }
+    }
+}
+
+impl Slot {
+    /// Decrypts the flight that took this slot. That takes about a millisecond.
+    pub fn open(self, flight: &Flight) -> Decision {
+        match flight.ciphertext.open(self.number, &self.bytes) {
+            Ok(secret) => Admission::Accept(secret),
+            // This connection holds the tag and will release no data, so it may give clearance.
+            Err(_) => Admission::Clear(Reason::Damaged),
+        }
+    }
+}
+
+impl std::fmt::Debug for Slot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Slot").field("number", &self.number).finish_non_exhaustive()
+    }
+}
+
+impl<T> Admission<T> {
+    pub fn verdict(&self) -> Verdict {
+        match *self {
+            Self::Accept(_) => Verdict::Accept,
+            Self::Clear(reason) => Verdict::Clear(reason),
+            Self::Withhold(reason) => Verdict::Withhold(reason),
+        }
+    }
+
+    /// What an accepted flight comes with.
+    pub fn accepted(self) -> Option<T> {
+        if let Self::Accept(value) = self { Some(value) } else { None }
+    }
+}
+
+impl Decision {
+    pub fn is_unknown_key(&self) -> bool {
+        self.verdict() == Verdict::Withhold(Reason::UnknownKey)
+    }
+
+    /// Fails if the connection must be dropped. A stock client does not ask for clearance, and would
+    /// send its data again after any completed handshake.
+    pub fn for_client(self, offer: &Offer) -> Result<Self, Reason> {
+        match self {
+            Self::Withhold(reason) if !offer.asks_for_clearance => Err(reason),
+            decision => Ok(decision),
+        }
+    }
+}
+
+impl Verdict {
+    /// The verdict to send, given whether TLS took the early data. It may drop an accepted flight's
+    /// data, as after a HelloRetryRequest. This connection holds the tag, so it alone can clear that.
+    pub fn after_handshake(self, tls_took_data: bool) -> Self {
+        match self {
+            Self::Accept if !tls_took_data => Self::Clear(Reason::Negotiation),
+            verdict => verdict,
+        }
+    }
+
+    /// What to tell the server's application about a flight with this final verdict.
+    pub fn early_data(self, offer: &Offer) -> EarlyData {
+        match self {
+            _ if !offer.has_early_data => EarlyData::NotSent(Reason::NotOffered),
+            Self::Accept => EarlyData::Accepted,
+            Self::Clear(reason) | Self::Withhold(reason) => EarlyData::Rejected(reason),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CERTAIN: History = History {
+        record_complete: true,
+        replayed: false,
+        key_is_ours: true,
+        epoch_started: true,
+        epoch_spent: true,
+    };
+
+    fn verdict(history: History, has_slot: bool, declining: Option<Reason>) -> Verdict {
+        let slot = Slot { number: 1, bytes: Zeroizing::default() };
+        let slot = has_slot.then_some(slot).ok_or(Reason::EpochFull);
+        claim(Ok(Findings { history, declining: None, slot }), declining).verdict()
+    }
+
+    #[test]
+    fn a_flight_without_doubt_is_accepted_or_cleared() {
+        let busy = Reason::Overloaded;
+        assert_eq!(verdict(CERTAIN, true, None), Verdict::Accept);
+        assert_eq!(verdict(CERTAIN, false, None), Verdict::Clear(Reason::EpochFull));
+        assert_eq!(verdict(CERTAIN, true, Some(busy)), Verdict::Clear(busy));
+    }
+
+    #[test]
+    fn each_doubt_alone_withholds() {
+        for (history, reason) in [
+            (History { record_complete: false, ..CERTAIN }, Reason::RecordLost),
+            (History { replayed: true, ..CERTAIN }, Reason::Replayed),
+            (History { key_is_ours: false, ..CERTAIN }, Reason::UnknownKey),
+            (History { epoch_started: false, ..CERTAIN }, Reason::EpochAhead),
+            (History { epoch_spent: false, ..CERTAIN }, Reason::StoreFailed),
+        ] {
+            for has_slot in [false, true] {
+                assert_eq!(verdict(history, has_slot, None), Verdict::Withhold(reason));
+                let busy = verdict(history, has_slot, Some(Reason::Overloaded));
+                assert!(matches!(busy, Verdict::Withhold(_)));
+            }
+        }
+        assert_eq!(claim(Err(StoreFailed), None).verdict(), Verdict::Withhold(Reason::StoreFailed));
+    }
+}

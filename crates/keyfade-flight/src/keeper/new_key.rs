@@ -1,0 +1,43 @@
+//! Making a server's key.
+
+use keyfade_core::Entropy;
+use keyfade_core::time::WallTime;
+use keyfade_puncture::Error;
+use keyfade_puncture::bfe::{EpochKey, PublicKey, SecretKey};
+
+use crate::capacity::Sizing;
+use crate::catalog::Lineage;
+use crate::schedule::{Schedule, Timing};
+use crate::server_state::ServerState;
+
+/// A key that has no schedule yet, because its first epoch starts only once its slots exist.
+#[derive(Debug)]
+pub struct NewKey {
+    key: SecretKey,
+    timing: Timing,
+    lineage: Lineage,
+}
+
+impl NewKey {
+    /// Also returns the key to the first epoch, which has left the new key already.
+    pub fn generate(
+        sizing: Sizing,
+        lineage: Lineage,
+        mut entropy: Entropy,
+    ) -> Result<(Self, EpochKey), Error> {
+        let mut key =
+            SecretKey::generate(sizing.scheme, sizing.tree, sizing.filter, entropy.split());
+        key.publish_until(1 + sizing.listed_ahead(), entropy.split())?;
+        let first_epoch = key.take_epoch(0, entropy)?;
+        Ok((Self { key, timing: sizing.timing, lineage }, first_epoch))
+    }
+
+    pub fn public_key(&self) -> &PublicKey {
+        self.key.public_key()
+    }
+
+    pub fn start_at(self, start: WallTime) -> ServerState {
+        let Self { key, timing, lineage } = self;
+        ServerState { saved_at: start, key, schedule: Schedule { start, timing }, lineage }
+    }
+}

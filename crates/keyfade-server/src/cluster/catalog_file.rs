@@ -1,0 +1,76 @@
+//! The keeper's public keys as its servers get and keep them.
+//!
+//! They carry a tag, since servers hand them to clients, and Redis must not be able to forge them.
+
+use std::path::Path;
+
+use keyfade_core::DecodeError;
+use keyfade_flight::catalog::Catalog;
+use keyfade_flight::server_state::ServerState;
+use keyfade_vault::{KeyDirectory, files};
+use subtle::ConstantTimeEq;
+
+use crate::directory::CATALOG;
+use crate::error::Error;
+use crate::store_key::StoreKey;
+
+/// Seventeen of the longest keys.
+const MAX_LEN: usize = 17 << 20;
+
+/// Makes `server` the state directory of a new server for the cluster of `keeper`, with copies of
+/// those of the named files that the keeper has. The keeper may be running.
+pub fn enrol(keeper: &Path, server: &Path, copies: &[&str]) -> Result<(), Error> {
+    let not_a_keeper = |error| match error {
+        keyfade_vault::Error::NoKey(_) => Error::Local(format!(
+            "{keeper:?} is not a keeper's directory; start a keeper there first"
+        )),
+        error => error.into(),
+    };
+    let key = StoreKey::open(keeper).map_err(not_a_keeper)?;
+    let state = ServerState::from_bytes(KeyDirectory::open(keeper).map_err(not_a_keeper)?.key())
+        .map_err(|error| keyfade_vault::Error::Damaged(keeper.into(), error))?;
+    if server.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::Local(format!("{server:?} is not empty; name a new directory")));
+    }
+    files::create_private_dir(server)?;
+    for name in copies.iter().filter(|name| keeper.join(name).exists()) {
+        files::replace(&server.join(name), &files::read(&keeper.join(name), MAX_LEN)?)?;
+    }
+    key.copy_to(server)?;
+    write(server, &seal(&key, &state.catalog()))
+}
+
+/// Call it before anything is written to `directory`.
+pub fn check_server_directory(directory: &Path) -> Result<(), Error> {
+    directory.join(CATALOG).exists().then_some(()).ok_or_else(|| {
+        Error::Local(format!(
+            "{directory:?} is not a cluster server's directory; have the keeper add this server"
+        ))
+    })
+}
+
+pub(super) fn seal(key: &StoreKey, catalog: &Catalog) -> Vec<u8> {
+    let mut bytes = catalog.to_bytes();
+    bytes.extend(key.vouch(&bytes));
+    bytes
+}
+
+pub(super) fn open(key: &StoreKey, sealed: &[u8]) -> Result<Catalog, DecodeError> {
+    let (bytes, tag) = sealed.split_last_chunk::<32>().ok_or(DecodeError::Truncated)?;
+    match key.vouch(bytes).ct_eq(tag).into() {
+        true => Catalog::from_bytes(bytes),
+        false => Err(DecodeError::Invalid("keeper's tag")),
+    }
+}
+
+/// What a server's state directory holds.
+pub fn read_directory(directory: &Path) -> Result<(StoreKey, Catalog), Error> {
+    let path = directory.join(CATALOG);
+    let key = StoreKey::open(directory)?;
+    let catalog = open(&key, &files::read(&path, MAX_LEN)?);
+    Ok((key, catalog.map_err(|error| keyfade_vault::Error::Damaged(path, error))?))
+}
+
+pub(super) fn write(directory: &Path, sealed: &[u8]) -> Result<(), Error> {
+    Ok(files::replace(&directory.join(CATALOG), sealed)?)
+}

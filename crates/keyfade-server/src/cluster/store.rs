@@ -1,0 +1,189 @@
+//! Redis as the slot store of one server, which itself holds no slot and no secret key.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use keyfade_core::time::BootTime;
+use keyfade_core::{lock, with_wiped_stack};
+use keyfade_flight::admission::{Findings, Flight, StoreFailed};
+use keyfade_flight::cluster::{Announcement, ClaimReport, Follower, PendingClaim};
+use keyfade_flight::endpoint::Endpoint;
+use keyfade_flight::status::Status;
+use keyfade_vault::Clock;
+use tokio::sync::watch;
+
+use super::catalog_file;
+use super::link::{BETWEEN_SURVEYS, Link, Trouble};
+use crate::error::Error;
+use crate::key_ring::KeyRing;
+use crate::redis::{Address, Fault};
+use crate::store::SlotStore;
+use crate::store_key::{OVERHEAD, StoreKey};
+use crate::worker::Worker;
+
+const RESTORED: &str =
+    "if the keeper's directory was restored, have the keeper make a new directory for each server";
+const AHEAD: &str = "Redis's clock is over an hour ahead of this machine's; synchronise them";
+
+#[derive(Debug)]
+pub(crate) struct RedisStore {
+    directory: PathBuf,
+    keys: KeyRing,
+    store_key: StoreKey,
+    link: Link,
+    clock: Clock,
+    follower: Mutex<Follower>,
+    /// The status at the last survey, and when that was.
+    status: watch::Sender<(Status, BootTime)>,
+    trouble: Mutex<Trouble>,
+}
+
+impl RedisStore {
+    /// Also returns the thread that surveys the store.
+    pub(crate) fn start(
+        directory: PathBuf,
+        endpoint: Endpoint,
+        address: Address,
+        clock: Clock,
+    ) -> Result<(Arc<Self>, Worker), Error> {
+        let (store_key, catalog) = catalog_file::read_directory(&directory)?;
+        let reading = clock.read();
+        let status = Status { now: reading.wall, pause: None, fill: 1.0, lag: Duration::ZERO };
+        let store = Arc::new(Self {
+            keys: KeyRing::new(&directory, catalog, endpoint),
+            link: Link::new(address, &store_key)?,
+            directory,
+            store_key,
+            clock,
+            follower: Mutex::default(),
+            status: watch::Sender::new((status, reading.boot)),
+            trouble: Mutex::default(),
+        });
+        store.survey(true)?;
+        store.keys.write()?;
+        let shared = store.clone();
+        let thread = Worker::repeat("keyfade-follower", BETWEEN_SURVEYS, move || {
+            let _ = shared.survey(false);
+            BETWEEN_SURVEYS
+        })?;
+        Ok((store, thread))
+    }
+
+    /// Asks every shard how it is doing. This fails only when `starting`, if the store is unfit.
+    fn survey(&self, starting: bool) -> Result<(), Fault> {
+        let surveyed = self.keys.catalog();
+        let epoch = surveyed.schedule.pick(self.status().now);
+        let (mut shards, mut fault) = self.link.survey(*surveyed.key.id(), epoch);
+        let reading = self.clock.read();
+        if Follower::drop_unbelievable(&mut shards, reading.wall) {
+            fault.get_or_insert(Fault::Unreachable(AHEAD.into()));
+        }
+        if let (true, Some(refused @ Fault::Refused(_))) = (starting, &fault) {
+            return Err(refused.clone());
+        }
+        let announcement = shards.iter().find_map(|shard| shard.announcement);
+        let heard = announcement.map_or(Ok(()), |announcement| self.hear(announcement));
+        let (catalog, follower) = (self.keys.catalog(), *lock(&self.follower));
+        if catalog.key.id() != surveyed.key.id() {
+            return self.survey(starting);
+        }
+
+        let now = shards.iter().map(|shard| shard.now).min().unwrap_or_else(|| self.status().now);
+        let status = follower.status(&catalog, (&shards, fault.is_none()), epoch, now);
+        self.status.send_replace((status, reading.boot));
+        let erased = self.store_key.advance_to(follower.first_needed_step(&catalog, now));
+
+        let lacks_step = catalog.step_of(catalog.schedule.pick(now)) < self.store_key.step();
+        let problem = if let Some(fault) = fault {
+            Some(fault.to_string())
+        } else if let Err(error) = heard.and(erased.map_err(Error::from)) {
+            Some(error.to_string())
+        } else if lacks_step {
+            Some(format!("this server has erased its key to the keeper's slots; {RESTORED}"))
+        } else {
+            let has_keeper = shards.iter().any(|shard| shard.has_keeper);
+            (!has_keeper).then(|| "no keeper is running for this cluster; start one".into())
+        };
+        lock(&self.trouble).report(problem);
+        Ok(())
+    }
+
+    fn hear(&self, announcement: Announcement) -> Result<(), Error> {
+        let mut written = Ok(());
+        if lock(&self.follower).needs_catalog(&announcement) {
+            let sealed = self.link.call(async |redis| redis.catalog().await)?;
+            let catalog = catalog_file::open(&self.store_key, &sealed).map_err(Error::Catalog)?;
+            let known = self.keys.catalog();
+            if known.supersedes(&catalog) {
+                let message = format!("the keeper has an older key than this server; {RESTORED}");
+                return Err(Error::Local(message));
+            } else if *known != catalog {
+                written = self.keys.set_catalog(catalog);
+                written = written.and(catalog_file::write(&self.directory, &sealed));
+            }
+        }
+        lock(&self.follower).hear(announcement);
+        written
+    }
+
+    /// The claim, and the request that puts it to its shard.
+    fn prepare(
+        &self,
+        flight: &Flight,
+    ) -> (PendingClaim, impl Future<Output = Result<ClaimReport, Fault>> + use<>) {
+        let (catalog, first_step) = (self.keys.catalog(), self.store_key.step());
+        let claim = lock(&self.follower).prepare_claim(flight, &catalog, first_step);
+        let (redis, block, accepting) =
+            (self.link.redis.clone(), claim.block, claim.is_accepting());
+        let (tag, slots) = (*flight.request().tag, flight.request().slots.to_vec());
+        let sealed_len = flight.key().scheme().slot_len() + OVERHEAD;
+        (claim, async move { redis.claim(block, &tag, &slots, sealed_len, accepting).await })
+    }
+
+    fn findings(
+        &self,
+        claim: PendingClaim,
+        report: Result<ClaimReport, Fault>,
+    ) -> Result<Findings, StoreFailed> {
+        let unseal = |salt: &_, number, sealed: &_| {
+            let cipher = self.store_key.cipher(claim.step, &claim.block.key, salt)?;
+            with_wiped_stack(|| cipher.open(number, sealed))
+        };
+        claim.findings(report.map_err(|_| StoreFailed)?, self.clock.read().wall, unseal)
+    }
+}
+
+impl SlotStore for RedisStore {
+    fn keys(&self) -> &KeyRing {
+        &self.keys
+    }
+
+    fn status(&self) -> Status {
+        let (status, at) = *self.status.borrow();
+        Status { now: status.now + self.clock.read().boot.since(at), ..status }
+    }
+
+    fn claim(&self, flight: &Flight) -> Result<Findings, StoreFailed> {
+        let (claim, request) = self.prepare(flight);
+        self.findings(claim, self.link.call(|_| request))
+    }
+
+    fn claim_async(
+        self: Arc<Self>,
+        flight: Arc<Flight>,
+    ) -> BoxFuture<'static, Result<Findings, StoreFailed>> {
+        let (claim, request) = self.prepare(&flight);
+        Box::pin(async move { self.findings(claim, request.await) })
+    }
+
+    fn next_survey(&self) -> Option<BoxFuture<'static, ()>> {
+        let mut surveys = self.status.subscribe();
+        Some(Box::pin(async move { drop(surveys.changed().await) }))
+    }
+
+    fn trouble(&self) -> Option<String> {
+        lock(&self.trouble).0.clone()
+    }
+}

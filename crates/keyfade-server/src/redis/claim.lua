@@ -1,0 +1,26 @@
+-- Gathers a flight's findings and punctures, in one step. KEYS[2] is the epoch, KEYS[3] the block.
+-- A block records its own flights, so it needs no age. Only a missing one does.
+local block, tag, starts, slot_len = ARGV[2], 't' .. ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local accepting = ARGV[6] == '1'
+
+local salt = is_current(KEYS[2]) and redis.call('HGET', KEYS[2], 'b' .. block)
+local taken = salt and redis.call('HEXISTS', KEYS[2], tag) or 0
+local position, slot = 0, false
+if salt and taken == 0 and now >= starts then
+  local zeros = string.rep('\0', slot_len)
+  for i = 7, #ARGV do
+    local offset = ARGV[i] * slot_len
+    local found = redis.call('GETRANGE', KEYS[3], offset, offset + slot_len - 1)
+    if found ~= '' and found ~= zeros then
+      if not slot then
+        position, slot = i - 7, found
+        if accepting then
+          redis.call('HSET', KEYS[2], tag, '')
+        end
+      end
+      redis.call('SETRANGE', KEYS[3], offset, zeros)
+      redis.call('HINCRBY', KEYS[2], 'live', -1)
+    end
+  end
+end
+return { now, age, salt, taken, position, slot }

@@ -1,0 +1,120 @@
+//! A connection to one Redis node, and the check that the node forgets as it must.
+
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{
+    AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, InfoDict, RedisError, RedisResult,
+    Script, ScriptInvocation,
+};
+
+use super::Fault;
+use super::address::{Address, NodeAddress};
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub(super) location: NodeAddress,
+    pub(super) in_cluster: bool,
+    /// Names one run of the node's process. A connection never outlives it.
+    run_id: String,
+    connection: MultiplexedConnection,
+}
+
+impl Node {
+    /// Checks `known` again, or else a new connection, since settings can change at any time.
+    pub(super) async fn reach(
+        address: &Address,
+        location: &NodeAddress,
+        known: Option<Self>,
+    ) -> Result<Self, Fault> {
+        let failed = |error| Fault::from_error(location, &error);
+        let mut connection = match known {
+            Some(node) => node.connection,
+            None => {
+                let config = AsyncConnectionConfig::new()
+                    .set_connection_timeout(Some(TIMEOUT))
+                    .set_response_timeout(Some(TIMEOUT));
+                let client = Client::open(address.of(location.clone())).map_err(failed)?;
+                client
+                    .get_multiplexed_async_connection_with_config(&config)
+                    .await
+                    .map_err(failed)?
+            }
+        };
+        let mut questions = redis::pipe();
+        questions.cmd("INFO").cmd("CONFIG").arg("GET").arg("save");
+        let (info, save): (InfoDict, std::collections::HashMap<String, String>) =
+            questions.query_async(&mut connection).await.map_err(failed)?;
+        let field = |name: &str| info.get::<String>(name).unwrap_or_default();
+
+        let in_cluster = field("cluster_enabled") == "1";
+        let checks = [
+            (
+                save.get("save").is_some_and(String::is_empty),
+                "takes snapshots; start it with --save ''",
+            ),
+            (
+                field("aof_enabled") == "0",
+                "keeps an append-only file; start it with --appendonly no",
+            ),
+            (field("role") == "master", "is a replica; run the store without replicas"),
+            (field("connected_slaves") == "0", "has replicas; run the store without them"),
+            (
+                field("maxmemory_policy") == "noeviction",
+                "may evict keys; start it with --maxmemory-policy noeviction",
+            ),
+            (!field("run_id").is_empty(), "has no run id; use Redis or Valkey"),
+            (in_cluster || address.seeds.len() == 1, "is in no Redis Cluster; give one URL"),
+        ];
+        match checks.iter().find(|(passed, _)| !passed) {
+            Some((_, flaw)) => Err(Fault::Refused(format!("{} {flaw}", name(location)))),
+            None => Ok(Self {
+                location: location.clone(),
+                in_cluster,
+                run_id: field("run_id"),
+                connection,
+            }),
+        }
+    }
+
+    /// Runs a script that starts with `shard.lua`, in one round trip once the node knows it.
+    pub(super) async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        fill: impl FnOnce(&mut ScriptInvocation<'_>),
+    ) -> RedisResult<T> {
+        let mut call = script.arg(&self.run_id);
+        fill(&mut call);
+        call.invoke_async(&mut self.connection.clone()).await
+    }
+
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, Fault> {
+        let answer = command.query_async(&mut self.connection.clone()).await;
+        answer.map_err(|error| Fault::from_error(&self.location, &error))
+    }
+}
+
+impl Fault {
+    pub(super) fn from_error(location: &NodeAddress, error: &RedisError) -> Self {
+        // Part of the text is the node's.
+        let (node, text) = (name(location), error.to_string().replace(char::is_control, " "));
+        let codes: Vec<_> = match error.clone().into_server_errors() {
+            Some(errors) => errors.iter().map(|(_, error)| error.code().to_owned()).collect(),
+            None => error.code().into_iter().map(String::from).collect(),
+        };
+        let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
+        if error.kind() == ErrorKind::AuthenticationFailed || has(&["NOAUTH", "WRONGPASS"]) {
+            Self::Refused(format!("{node} refuses the login; check the store's user and password"))
+        } else if has(&["NOPERM"]) || text.contains("unknown command") {
+            Self::Refused(format!("{node} must allow INFO, CONFIG GET and scripts: {text}"))
+        } else {
+            Self::Unreachable(format!("cannot use {node}: {text}"))
+        }
+    }
+}
+
+fn name((host, port): &NodeAddress) -> String {
+    format!("the Redis at {:?}", format!("{host}:{port}"))
+}
