@@ -14,6 +14,8 @@ pub enum Error {
     Local(String),
     #[error("{0:?} holds a key, but not a server's")]
     NotAServer(PathBuf),
+    #[error("{0:?} is not the directory of a cluster's server, which only its keeper can make")]
+    NotEnrolled(PathBuf),
     #[error("cannot {0}: {1}")]
     System(&'static str, #[source] io::Error),
     #[error("cannot use the keys that are in the store: {0}")]

@@ -13,8 +13,9 @@ use zeroize::Zeroizing;
 use crate::Error;
 pub use crate::ownership::keep_owner;
 
-/// The path that stands for standard input.
-pub const STDIN: &str = "/dev/stdin";
+/// The path that stands for standard input. It is not `/dev/stdin`, because scripts name that to
+/// read a redirected file from its start.
+pub const STDIN: &str = "/dev/fd/0";
 /// A buffer that grows leaves copies behind, so one for a pipe starts large enough for most keys.
 const PIPE_BUFFER_LEN: usize = 1 << 20;
 

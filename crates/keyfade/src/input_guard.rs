@@ -49,7 +49,8 @@ pub(crate) fn check_arguments(command: &Command, matches: &ArgMatches) -> Result
 
 /// Fails if standard input is needed twice, or if `output` or standard output is one of `inputs`.
 pub(crate) fn check(inputs: &[&Path], output: Option<&Path>) -> Result<(), Failure> {
-    if inputs.iter().filter(|path| **path == Path::new(STDIN)).count() > 1 {
+    let is_stdin = |path: &Path| [STDIN, "/dev/stdin"].map(Path::new).contains(&path);
+    if inputs.iter().filter(|path| is_stdin(path)).count() > 1 {
         return Err(Failure::usage(
             "standard input can be read only once; name a file for all inputs but one",
         ));

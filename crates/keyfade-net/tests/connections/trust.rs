@@ -75,9 +75,11 @@ async fn first_contact_goes_through_a_ca_and_is_cached_while_the_certificate_liv
     let held = world.hold(&run(), b"pay").await;
     assert_eq!(world.release(held, world.server()).await.unwrap(), EarlyData::Accepted);
 
-    // Past the certificate's end the client starts over, which also corrects this clock.
+    // Past the certificate's end, no key that it vouched for is used, however fresh.
     world.time.client_error.store(26_000 * DAY, SeqCst);
-    assert_eq!(outcome(&run()).await, EarlyData::Accepted);
+    let client = run();
+    client.refresh().await.unwrap();
+    assert_eq!(outcome(&client).await, EarlyData::NotSent(Reason::StaleKey));
 }
 
 #[tokio::test]

@@ -42,11 +42,11 @@ pub fn enrol(keeper: &Path, server: &Path, copies: &[&str]) -> Result<(), Error>
 
 /// Call it before anything is written to `directory`.
 pub fn check_server_directory(directory: &Path) -> Result<(), Error> {
-    directory.join(CATALOG).exists().then_some(()).ok_or_else(|| {
-        Error::Local(format!(
-            "{directory:?} is not a cluster server's directory; have the keeper add this server"
-        ))
-    })
+    directory
+        .join(CATALOG)
+        .exists()
+        .then_some(())
+        .ok_or_else(|| Error::NotEnrolled(directory.into()))
 }
 
 pub(super) fn seal(key: &StoreKey, catalog: &Catalog) -> Vec<u8> {

@@ -1,4 +1,5 @@
 use std::convert::Infallible;
+use std::error::Error;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
@@ -73,7 +74,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         };
         let monitor = arguments.monitor.bind().await?;
         let hangups = signal(SignalKind::hangup()).map_err(Failure::other)?;
-        let server = process::with_spinner("preparing the key", || builder.start())?;
+        let server = process::with_spinner("preparing the key", || builder.start())
+            .map_err(with_next_step)?;
         tracing::info!("clients need {:?}", arguments.state.join("server.pub"));
         let quic = udp.map(|socket| server.listen_quic(socket)).transpose()?;
         let mut signals = Signals::new()?;
@@ -135,6 +137,15 @@ impl Arguments {
         builder = with(builder, self.cert_key.as_ref(), ServerBuilder::certificate_key);
         builder = with(builder, self.server_name.as_ref(), ServerBuilder::server_name);
         Ok(with(builder, self.alpn.as_ref(), ServerBuilder::alpn))
+    }
+}
+
+fn with_next_step(error: keyfade_net::Error) -> Failure {
+    match error.source().and_then(|cause| cause.downcast_ref()) {
+        Some(keyfade_server::Error::NotEnrolled(_)) => {
+            Failure::from(error).and("run `keyfade keeper --state DIR --add-server NEW`")
+        }
+        _ => error.into(),
     }
 }
 

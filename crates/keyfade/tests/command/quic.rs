@@ -89,7 +89,7 @@ fn each_failure_names_its_cause() {
     let address = reserved.local_addr().unwrap();
     reserved.connect(address).unwrap();
     let connect = format!("keyfade connect {address} --server-key state/server.pub --quic");
-    scratch.run(&connect, b"pay").ends(1, "check that the server runs with --quic");
+    scratch.run(&connect, b"pay").ends(1, "check that the server has QUIC turned on");
     drop(server);
 
     drop(scratch.serve(&echo(), "--quic"));

@@ -8,6 +8,7 @@ mod gnupg;
 mod guides;
 mod observers;
 mod redis;
+mod redis_model;
 mod store;
 #[path = "../support/mod.rs"]
 mod support;

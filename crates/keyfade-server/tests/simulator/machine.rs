@@ -1,0 +1,46 @@
+//! A machine's clocks and its key directory.
+
+use keyfade_core::time::{BootTime, Reading, WallTime};
+
+use crate::dice::Dice;
+
+/// Milliseconds of true time since the run began.
+pub(crate) type Time = u64;
+
+#[derive(Default)]
+pub(crate) struct Machine {
+    pub(crate) boots: u8,
+    booted: Time,
+    /// How far the wall clock is ahead, in milliseconds.
+    pub(crate) clock_error: i64,
+    /// The stored server state.
+    pub(crate) disk: Option<Vec<u8>>,
+    pub(crate) disk_fails_until: Time,
+}
+
+impl Machine {
+    pub(crate) fn with_clock_error(clock_error: i64) -> Self {
+        Self { clock_error, ..Self::default() }
+    }
+
+    pub(crate) fn read(&self, now: Time) -> Reading {
+        let wall = (1_800_000_000_000 + now).saturating_add_signed(self.clock_error);
+        Reading {
+            boot: BootTime::from_millis(now - self.booted),
+            wall: WallTime::from_millis(wall),
+        }
+    }
+
+    pub(crate) fn reboot(&mut self, now: Time) {
+        (self.boots, self.booted) = (self.boots + 1, now);
+    }
+
+    /// Returns whether the write is known to be durable. One that fails may still have happened.
+    pub(crate) fn store(&mut self, state: &[u8], now: Time, dice: &mut Dice) -> bool {
+        let works = now >= self.disk_fails_until;
+        if works || dice.one_in(10) {
+            self.disk = Some(state.into());
+        }
+        works
+    }
+}

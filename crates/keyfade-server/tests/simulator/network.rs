@@ -1,0 +1,171 @@
+//! Real clients, and a network that drops, delays and repeats their flights.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keyfade_core::SharedSecret;
+use keyfade_flight::admission::{Decision, Flight, Offer, Verdict};
+use keyfade_flight::catalog::Catalog;
+use keyfade_flight::client::{Client, Handshake, Outcome, Proof, Purpose, Sent, Trust};
+use keyfade_flight::endpoint::{Endpoint, Pin, ServerNames};
+use keyfade_flight::schedule::END_OF_TIME;
+use keyfade_flight::server_key::KeyFields;
+use keyfade_flight::status::Status;
+use keyfade_flight::{Reason, ServerKey, answer};
+
+use crate::dice::Dice;
+use crate::machine::{Machine, Time};
+
+const TICK: Time = 100;
+const FAULTS_END: Time = 100_000;
+/// By then early data must work again.
+const RECOVERED: Time = FAULTS_END + 25_000;
+const END: Time = RECOVERED + 15_000;
+const PIN: Pin = [1; 32];
+
+/// One server or several.
+pub(crate) trait Deployment {
+    fn start(dice: &mut Dice) -> Self;
+
+    /// Does its upkeep. Without faults, it also repairs whatever is wrong.
+    fn tick(&mut self, now: Time, has_faults: bool, dice: &mut Dice);
+
+    /// Picks a server that is up, for the calls that follow, and gives its keys and status.
+    fn pick_server(&mut self, now: Time, dice: &mut Dice) -> Option<(Catalog, Status)>;
+
+    fn admit(&mut self, flight: &Flight, now: Time) -> Decision;
+
+    /// Whether any slot of the flight is live, whatever the replay record says.
+    fn has_live_slot(&mut self, flight: &Flight, now: Time) -> bool;
+}
+
+pub(crate) struct Network<D> {
+    deployment: D,
+    dice: Dice,
+    clients: [(Client, Machine); 5],
+    messages: Vec<Message>,
+    /// Copies of flights, by arrival and message.
+    in_transit: BTreeMap<Time, Vec<usize>>,
+    verdicts: BTreeSet<String>,
+    accepted_after_recovery: u32,
+}
+
+struct Message {
+    client: usize,
+    sent: Sent,
+    offer: Offer,
+    secret: SharedSecret,
+    is_finished: bool,
+    /// Every verdict on a copy, with its time and what the client would make of it.
+    history: Vec<(Time, Verdict, Option<Outcome>)>,
+}
+
+impl<D: Deployment> Network<D> {
+    pub(crate) fn new(deployment: D, dice: Dice) -> Self {
+        let client = |error| (Client::new(None, None), Machine::with_clock_error(error));
+        Self {
+            deployment,
+            dice,
+            clients: [0, 0, 1900, 5000, -5000].map(client),
+            messages: Vec::new(),
+            in_transit: BTreeMap::new(),
+            verdicts: BTreeSet::new(),
+            accepted_after_recovery: 0,
+        }
+    }
+
+    /// Returns the verdicts that occurred.
+    pub(crate) fn run(mut self) -> BTreeSet<String> {
+        for now in (0..END).step_by(TICK as usize) {
+            self.deployment.tick(now, now < FAULTS_END, &mut self.dice);
+            if self.dice.one_in(6) {
+                self.send(now);
+            }
+            while let Some(copies) = self.in_transit.first_entry().filter(|it| *it.key() <= now) {
+                copies.remove().into_iter().for_each(|message| self.deliver(message, now));
+            }
+        }
+        assert!(self.accepted_after_recovery > 0, "broken: early data never came back");
+        self.verdicts
+    }
+
+    fn send(&mut self, now: Time) {
+        let number = self.dice.below(self.clients.len() as u64) as usize;
+        let (client, machine) = &mut self.clients[number];
+        let reading = machine.read(now);
+        if client.wants_refresh(reading.wall)
+            && let Some((catalog, status)) = self.deployment.pick_server(now, &mut self.dice)
+        {
+            let endpoint = Endpoint { pins: vec![PIN], ..Endpoint::default() };
+            let refresh = status.refresh(ServerKey::new(catalog.key, catalog.schedule, endpoint));
+            client.refresh(&refresh.to_bytes(), reading.wall, END_OF_TIME).unwrap();
+        }
+        // A client that has lost its cache knows neither the server's time nor its pauses.
+        if now < RECOVERED && self.dice.one_in(2) {
+            *client = Client::new(client.key(reading.wall), None);
+        }
+
+        let attempt = client.begin(Purpose::Flight, Trust::Pins, reading.wall);
+        let Some((ciphertext, secret)) = attempt.encapsulate(self.dice.entropy()).unwrap() else {
+            return;
+        };
+        for copy in 0..8 {
+            let bounds: &[_] =
+                if copy == 0 { &[100, 100, 2000] } else { &[2000, 2000, 8000, 25_000] };
+            let arrival = now + self.dice.below_any(bounds);
+            self.in_transit.entry(arrival).or_default().push(self.messages.len());
+        }
+        let (sent, offer) = (attempt.send(reading.boot, false), Offer::of(ciphertext));
+        let (client, history) = (number, Vec::new());
+        self.messages.push(Message { client, sent, offer, secret, is_finished: false, history });
+    }
+
+    fn deliver(&mut self, number: usize, now: Time) {
+        let Self { deployment, dice, .. } = self;
+        let message = &mut self.messages[number];
+        let Some((catalog, _)) = deployment.pick_server(now, dice) else { return };
+        let admit = |mut flight: Flight| {
+            if dice.one_in(20) {
+                flight.decline(Reason::Overloaded);
+            }
+            let decision = deployment.admit(&flight, now);
+            let is_open =
+                decision.verdict() == Verdict::Accept && deployment.has_live_slot(&flight, now);
+            assert!(!is_open, "broken: an accepted flight can be decrypted again");
+            decision
+        };
+        let checked = Flight::check(&message.offer, &catalog, &ServerNames::default());
+        let decision = checked.map_or_else(|decision| decision, admit);
+
+        // TLS sometimes drops an accepted flight's data, as after a HelloRetryRequest.
+        let verdict = decision.verdict();
+        let took_data = verdict == Verdict::Accept && !dice.one_in(15);
+        let verdict = verdict.after_handshake(took_data);
+        let secret = decision.accepted();
+        assert!(secret.iter().all(|it| *it == message.secret), "broken: a wrong secret");
+        let handshake = Handshake {
+            proof: secret.map_or(Proof::Certificate(Some(PIN)), |_| Proof::Psk),
+            early_data_accepted: took_data,
+            answer: answer::decode(&answer::encode(verdict)).ok(),
+        };
+        let (client, machine) = &mut self.clients[message.client];
+        let outcome = message.sent.judge(handshake, machine.read(now).boot).ok();
+        if !std::mem::replace(&mut message.is_finished, true) {
+            client.finish(&message.sent, outcome, machine.read(now).wall);
+        }
+        message.history.push((now, verdict, outcome));
+        message.assert_at_most_once();
+        self.verdicts.insert(format!("{verdict:?}"));
+        self.accepted_after_recovery += u32::from(took_data && now >= RECOVERED);
+    }
+}
+
+impl Message {
+    /// The network may pass any one answer on to the client, so each must be safe to act on.
+    fn assert_at_most_once(&self) {
+        let history = &self.history;
+        let accepted = history.iter().filter(|(_, verdict, _)| *verdict == Verdict::Accept).count();
+        let is_sent_again =
+            history.iter().any(|(.., outcome)| !matches!(outcome, None | Some(Outcome::Accepted)));
+        assert!(accepted + usize::from(is_sent_again) <= 1, "broken: delivered twice: {history:?}");
+    }
+}

@@ -1,0 +1,113 @@
+//! Holds the simulator's model of Redis against the real scripts, on a server whose clock we set.
+
+#[path = "../../../keyfade-server/tests/simulator/dice.rs"]
+mod dice;
+#[path = "../../../keyfade-server/tests/simulator/redis_model.rs"]
+mod model;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use keyfade_core::time::WallTime;
+use keyfade_flight::cluster::{Announcement, Block, SHARDS};
+use keyfade_flight::schedule::{Schedule, Timing};
+use keyfade_server::redis::{Address, Redis};
+
+use self::dice::Dice;
+use self::model::Model;
+use super::redis::Node;
+use super::*;
+
+const START: WallTime = WallTime::from_millis(1_900_000_000_000);
+const KEY: [u8; 32] = [7; 32];
+const SLOT_LEN: usize = 3;
+const BLOCK_LEN: u32 = 4;
+/// Debian's Redis does not start under libfaketime, and Valkey does.
+const FAKE_TIME: &str = "env LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1 TZ=UTC \
+    FAKETIME_TIMESTAMP_FILE=time FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
+
+fn stop_clock_at(scratch: &Scratch, time: WallTime) {
+    // The middle of a millisecond survives rounding.
+    let time = SystemTime::from(time) + Duration::from_micros(500);
+    let text = jiff::Timestamp::try_from(time).unwrap().strftime("%F %T%.4f\n").to_string();
+    fs::write(scratch.path("next-time"), text).unwrap();
+    fs::rename(scratch.path("next-time"), scratch.path("time")).unwrap();
+}
+
+#[tokio::test]
+async fn the_model_answers_as_the_real_scripts_do() {
+    let (scratch, mut dice, mut now) = (Scratch::new(), Dice::new(0), START);
+    stop_clock_at(&scratch, now);
+    let program = format!("{FAKE_TIME} {}", setting("VALKEY"));
+    let mut node = Node::run(&scratch, &program, fixed_port(), "");
+    let connect = |node: &Node| Redis::new(Address::parse(&node.url()).unwrap(), b"model");
+    let (mut redis, mut model, mut dump) = (connect(&node), Model::default(), Model::default());
+    let timing = Timing::new(Duration::from_secs(4), Duration::from_secs(2)).unwrap();
+    let (schedule, mut seen) = (Schedule { start: START, timing }, BTreeSet::new());
+    model.set_clock(now);
+
+    let mut must_survey = true;
+    for step in 0..3000 {
+        let epoch = (schedule.first_ahead(now) + 1).saturating_sub(dice.below_any(&[3, 3, 6]));
+        let block =
+            Block { key: KEY, schedule, epoch, number: dice.pick(&[0, 1, 16]), len: BLOCK_LEN };
+        match if std::mem::take(&mut must_survey) { 0 } else { dice.below(200) } {
+            0..10 => {
+                let expected = (0..SHARDS).map(|shard| Ok(model.survey(shard, &KEY, epoch)));
+                assert_eq!(redis.survey(&KEY, epoch).await, Vec::from_iter(expected), "{step}");
+                assert_eq!(redis.catalog().await.unwrap(), model.catalog(), "{step}");
+            }
+            10..50 => {
+                let salt = *dice.entropy().draw();
+                let sealed = *dice.entropy().draw::<{ SLOT_LEN * BLOCK_LEN as usize }>();
+                let expected = model.install(block, &salt, &sealed);
+                assert_eq!(redis.install(block, &salt, &sealed).await, Ok(expected), "{step}");
+                seen.insert(format!("install {expected}"));
+            }
+            50..150 => {
+                let (tag, accepting) = ([dice.below(3) as u8; 32], !dice.one_in(4));
+                let slots = [(); 2].map(|()| block.number * BLOCK_LEN + 1 + dice.below(4) as u32);
+                let expected = model.claim(block, &tag, &slots, accepting);
+                let found = [expected.salt.is_some(), expected.replayed, expected.slot.is_some()];
+                let real = redis.claim(block, &tag, &slots, SLOT_LEN, accepting).await;
+                assert_eq!(real, Ok(expected), "{step}");
+                seen.insert(format!("claim {found:?}"));
+            }
+            150..160 => {
+                let (keeper, term) = ([dice.below(2) as u8], Duration::from_secs(2));
+                let digest = [dice.below(3) as u8; 32];
+                let announcement = Announcement { digest, key: KEY, settled: epoch };
+                let announced = (!dice.one_in(4)).then_some((announcement, &digest[..5]));
+                let expected = model.announce(&keeper, term, announced);
+                assert_eq!(redis.announce(&keeper, term, announced).await, Ok(expected), "{step}");
+                seen.insert(format!("announce {expected}"));
+            }
+            choice @ 160..198 => {
+                now = match choice {
+                    160 => now - Duration::from_millis(dice.below_any(&[5000, 50_000])),
+                    161 => now + Duration::from_millis(dice.below(70_000)),
+                    _ => now + Duration::from_millis(dice.below_any(&[500, 2000])),
+                };
+                stop_clock_at(&scratch, now);
+                model.set_clock(now);
+                // Redis deletes an expired key at a time of its choosing, unless it is scanned.
+                node.ask(&scratch, "scan 0 count 100000");
+            }
+            198 if dice.one_in(2) => {
+                node.ask(&scratch, "save");
+                dump = model.clone();
+            }
+            198 => {
+                node.ask(&scratch, "flushall");
+                model.flush();
+            }
+            _ => {
+                node.restart();
+                eventually("the dump", || node.ask(&scratch, "ping") == "PONG\n");
+                model.restart(&dump);
+                (redis, must_survey) = (connect(&node), true);
+            }
+        }
+    }
+    assert_eq!(seen.len(), 8, "each kind of answer must occur: {seen:?}");
+}
