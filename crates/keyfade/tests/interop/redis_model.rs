@@ -19,6 +19,8 @@ use super::redis::Node;
 use super::*;
 
 const START: WallTime = WallTime::from_millis(1_900_000_000_000);
+/// libfaketime reads multiples of this exactly, and they often fall right on a deadline.
+const TICK: Duration = Duration::from_millis(125);
 const KEY: [u8; 32] = [7; 32];
 const SLOT_LEN: usize = 3;
 const BLOCK_LEN: u32 = 4;
@@ -27,9 +29,10 @@ const FAKE_TIME: &str = "env LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1 TZ=U
     FAKETIME_TIMESTAMP_FILE=time FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
 
 fn stop_clock_at(scratch: &Scratch, time: WallTime) {
-    // The middle of a millisecond survives rounding.
-    let time = SystemTime::from(time) + Duration::from_micros(500);
-    let text = jiff::Timestamp::try_from(time).unwrap().strftime("%F %T%.4f\n").to_string();
+    let text = jiff::Timestamp::try_from(SystemTime::from(time))
+        .unwrap()
+        .strftime("%F %T%.3f\n")
+        .to_string();
     fs::write(scratch.path("next-time"), text).unwrap();
     fs::rename(scratch.path("next-time"), scratch.path("time")).unwrap();
 }
@@ -84,9 +87,9 @@ async fn the_model_answers_as_the_real_scripts_do() {
             }
             choice @ 160..198 => {
                 now = match choice {
-                    160 => now - Duration::from_millis(dice.below_any(&[5000, 50_000])),
-                    161 => now + Duration::from_millis(dice.below(70_000)),
-                    _ => now + Duration::from_millis(dice.below_any(&[500, 2000])),
+                    160 => now - TICK * dice.below_any(&[40, 400]) as u32,
+                    161 => now + TICK * dice.below(560) as u32,
+                    _ => now + TICK * dice.below_any(&[4, 16]) as u32,
                 };
                 stop_clock_at(&scratch, now);
                 model.set_clock(now);
@@ -98,6 +101,10 @@ async fn the_model_answers_as_the_real_scripts_do() {
                 dump = model.clone();
             }
             198 => {
+                // A real clock never gives two incarnations the same microsecond.
+                now = now + TICK;
+                stop_clock_at(&scratch, now);
+                model.set_clock(now);
                 node.ask(&scratch, "flushall");
                 model.flush();
             }
