@@ -226,7 +226,7 @@ fn age_files(cases: &mut Cases) {
     for (protocol, commands) in conversations {
         cases.add(protocol, [format!("{commands}{done}{ok}").into()], move |bytes| {
             let mut said = Vec::new();
-            plugin::run(protocol, bytes, &mut said, now(), None).ok()?;
+            plugin::run(protocol, bytes, &mut said, now(), None, ToString::to_string).ok()?;
             (said.starts_with(b"-> file-key") || said.starts_with(b"-> recipient-stanza"))
                 .then_some(())
         });

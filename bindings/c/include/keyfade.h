@@ -260,11 +260,12 @@ enum keyfade_status keyfade_broadcast_audience_add_name(struct keyfade_broadcast
                                                         const char *name);
 
 // Takes out the users from `first` to `last`, both included.
+// It is an error if none of them was ever added.
 enum keyfade_status keyfade_broadcast_audience_remove(struct keyfade_broadcast_audience *audience,
                                                       uint64_t first,
                                                       uint64_t last);
 
-// Takes out a named user.
+// Takes out a named user. It is an error if the name was never added.
 enum keyfade_status keyfade_broadcast_audience_remove_name(struct keyfade_broadcast_audience *audience,
                                                            const char *name);
 

@@ -123,6 +123,7 @@ pub unsafe extern "C" fn keyfade_broadcast_audience_add_name(
 }
 
 /// Takes out the users from `first` to `last`, both included.
+/// It is an error if none of them was ever added.
 #[unsafe(no_mangle)]
 pub extern "C" fn keyfade_broadcast_audience_remove(
     audience: *mut keyfade_broadcast_audience,
@@ -132,7 +133,7 @@ pub extern "C" fn keyfade_broadcast_audience_remove(
     status(|| object(audience)?.remove(first, last))
 }
 
-/// Takes out a named user.
+/// Takes out a named user. It is an error if the name was never added.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keyfade_broadcast_audience_remove_name(
     audience: *mut keyfade_broadcast_audience,

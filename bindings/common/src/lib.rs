@@ -1,6 +1,5 @@
 //! What the C, Java and Python bindings share: the schemes over plain bytes and numbers, one error
 //! type, and the table of handles. This crate is internal.
-#![doc(hidden)]
 #![allow(missing_docs, reason = "each binding documents these calls in its own language")]
 
 pub mod bfe;

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_bindings::{Error, Kind, Result};
 use keyfade_file::{
-    Afterwards, Encrypted, ErrorKind, Key, KeyOptions, Keys, Output, Recipients, Selection, Window,
+    Afterwards, Encrypted, ErrorKind, Key, KeyOptions, Keys, Output, Recipients, Remedy, Selection,
+    Window,
 };
 
 use crate::convert::Exported;
@@ -163,14 +164,18 @@ fn read(path: &Path) -> Result<File> {
 
 fn convert(error: keyfade_file::Error) -> Error {
     let kind = match error.kind() {
-        ErrorKind::Usage => Kind::Usage,
+        ErrorKind::Usage | ErrorKind::OutputExists => Kind::Usage,
         ErrorKind::NotForKey => Kind::NotForKey,
         ErrorKind::Forgotten | ErrorKind::Expired => Kind::Forgotten,
         ErrorKind::Damaged | ErrorKind::Replaced => Kind::Damaged,
-        ErrorKind::OutputExists => {
-            return Error::usage(format_args!("{error}; name another file, or pass force=True"));
-        }
         _ => Kind::Other,
     };
-    Error::new(kind, error)
+    let hint = match error.remedy() {
+        Some(Remedy::ForceOutput) => "; name another file, or pass force=True",
+        Some(Remedy::ChooseToForget) => " (pass forget=True or forget=False)",
+        Some(Remedy::DecryptAndForget) => "; use decrypt_file",
+        Some(Remedy::UseArmor) => " (pass armor=True)",
+        _ => "",
+    };
+    Error::new(kind, format_args!("{error}{hint}"))
 }

@@ -1,4 +1,6 @@
+use std::error::Error as StdError;
 use std::fmt;
+use std::sync::Arc;
 
 use keyfade_core::Entropy;
 use keyfade_identity::Authority;
@@ -9,6 +11,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     rotated: Option<Box<Authority>>,
+    remedy: Option<Remedy>,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 /// The classes of [`Error`] that a program may want to tell apart.
@@ -27,6 +31,22 @@ pub enum ErrorKind {
     Refused(Refusal),
     /// A file or message is damaged, forged, or past a stated limit.
     Damaged,
+}
+
+/// A next step after an [`Error`], so that a program can name its own option for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// Name the credential's file, or give an invitation.
+    GiveCredential,
+    /// Undo the member's revocation.
+    Reinstate,
+    /// Restore the register, or start a new one.
+    ReplaceRegister,
+    /// Look the name up among the members.
+    ListMembers,
+    /// The next step after an error of `keyfade-file`.
+    File(keyfade_file::Remedy),
 }
 
 /// Why an authority gives no keys. Whoever lacks a valid secret only learns `Unknown` or `Throttled`.
@@ -57,6 +77,11 @@ impl Error {
         self.kind
     }
 
+    /// The next step, if it is one that a program may have an option for.
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.remedy
+    }
+
     /// The authority's newer public key, if a fetch failed after the service had proved a rotation.
     ///
     /// Store it. After a theft the service refuses every credential, so this is how a member learns
@@ -66,7 +91,20 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), rotated: None }
+        Self { kind, message: message.to_string(), rotated: None, remedy: None, source: None }
+    }
+
+    /// An error with the same message as its source.
+    pub(crate) fn wrapping(kind: ErrorKind, cause: impl StdError + Send + Sync + 'static) -> Self {
+        Self::new(kind, &cause).caused_by(cause)
+    }
+
+    pub(crate) fn caused_by(self, cause: impl StdError + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(cause)), ..self }
+    }
+
+    pub(crate) fn with(self, remedy: Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
     }
 
     pub(crate) fn with_rotation(self, authority: Authority) -> Self {
@@ -78,8 +116,9 @@ impl Error {
         Self { message: format!("{}; {outcome}", self.message), ..self }
     }
 
-    pub(crate) fn network(cause: impl fmt::Display) -> Self {
+    pub(crate) fn network(cause: impl StdError + Send + Sync + 'static) -> Self {
         Self::new(ErrorKind::Network, format_args!("the exchange broke off: {cause}"))
+            .caused_by(cause)
     }
 }
 
@@ -119,7 +158,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
 
 impl From<Refusal> for Error {
     fn from(reason: Refusal) -> Self {
@@ -129,7 +172,7 @@ impl From<Refusal> for Error {
 
 impl From<keyfade_vault::Error> for Error {
     fn from(error: keyfade_vault::Error) -> Self {
-        Self::new(if error.is_damage() { ErrorKind::Damaged } else { ErrorKind::Local }, error)
+        Self::wrapping(if error.is_damage() { ErrorKind::Damaged } else { ErrorKind::Local }, error)
     }
 }
 
@@ -141,7 +184,7 @@ impl From<keyfade_file::Error> for Error {
             keyfade_file::ErrorKind::NotForKey => ErrorKind::NotForKey,
             _ => ErrorKind::Local,
         };
-        Self::new(kind, error)
+        Self { remedy: error.remedy().map(Remedy::File), ..Self::wrapping(kind, error) }
     }
 }
 
@@ -158,10 +201,10 @@ impl From<keyfade_net::Error> for Error {
             keyfade_net::ErrorKind::Local => ErrorKind::Local,
             _ => ErrorKind::Network,
         };
-        Self::new(kind, error)
+        Self::wrapping(kind, error)
     }
 }
 
 pub(crate) fn entropy() -> Result<Entropy, Error> {
-    Entropy::from_os().map_err(|cause| Error::new(ErrorKind::Local, cause))
+    Entropy::from_os().map_err(|cause| Error::wrapping(ErrorKind::Local, cause))
 }

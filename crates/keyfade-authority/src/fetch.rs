@@ -7,6 +7,7 @@ use keyfade_net::internal::Channel;
 use keyfade_vault::files::{self, Claim};
 use tokio::time::timeout;
 
+use crate::error::Remedy;
 use crate::messages::{self, Granted, Greeting, MAX_KEYS, MAX_SERVICE_MESSAGE_LEN, Request};
 use crate::token::{Role, Token};
 use crate::{Error, ErrorKind, Invitation, Refusal, key_file};
@@ -149,11 +150,11 @@ impl Fetch {
         let current = stored(&self.credential_file)?;
         let Some(Invitation(invitation)) = &self.invitation else {
             let message = format!(
-                "there is no credential in {:?}; name the file that has it with --credential, or \
-                 enrol with --invitation",
+                "there is no credential in {:?}; name the file that has it, or enrol with an invitation",
                 self.credential_file
             );
-            return Ok((current.ok_or(Error::new(ErrorKind::Usage, message))?, false));
+            let missing = Error::new(ErrorKind::Usage, message).with(Remedy::GiveCredential);
+            return Ok((current.ok_or(missing)?, false));
         };
         invitation.must_be_from(self.authority.id())?;
         let pending = stored(&self.pending_file())?;

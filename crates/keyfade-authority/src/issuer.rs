@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use keyfade_core::DecodeError;
-use keyfade_file::{AskPassphrase, typed_text};
+use keyfade_file::{AskPassphrase, normalise_passphrase};
 use keyfade_identity::{Authority, AuthoritySecret, Identity, Periods, Scheme};
 use keyfade_vault::{KeyDirectory, Protection, files};
 use zeroize::Zeroizing;
@@ -64,7 +64,7 @@ impl AuthorityOptions {
 
     /// Encrypts the master keys.
     pub fn passphrase(self, passphrase: String) -> Self {
-        Self { passphrase: Some(Zeroizing::new(typed_text::passphrase(passphrase))), ..self }
+        Self { passphrase: Some(Zeroizing::new(normalise_passphrase(passphrase))), ..self }
     }
 
     /// Makes the authority. An existing key is never overwritten, but an interrupted call can be
@@ -109,7 +109,7 @@ impl Issuer {
     pub fn open(directory: impl AsRef<Path>, ask: AskPassphrase<'_>) -> Result<Self, Error> {
         let (directory, mut passphrase) = (directory.as_ref(), None);
         let stored = KeyDirectory::open_with(directory, || {
-            let typed = typed_text::passphrase(ask(&format!("Passphrase for {directory:?}"))?);
+            let typed = normalise_passphrase(ask(&format!("Passphrase for {directory:?}"))?);
             Ok(passphrase.insert(Zeroizing::new(typed)).to_string())
         })?;
         Self::with_secret(directory, decode(&stored, directory)?, passphrase)

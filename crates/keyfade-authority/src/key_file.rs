@@ -22,7 +22,7 @@ pub(crate) fn open(
         Ok(status) if status.len() > 0 => {}
         _ => return Ok(MemberKeys::default()),
     }
-    let keys = MemberKeys::read(path).map_err(|error| never_replaced(&error))?;
+    let keys = MemberKeys::read(path).map_err(|error| never_replaced(&error).caused_by(error))?;
     if let Some(other) = keys.addresses().find(|held| held.authority() != authority) {
         return Err(never_replaced(&format_args!("it is from authority {}", other.authority())));
     }

@@ -37,11 +37,11 @@ mod token;
 
 use std::path::Path;
 
-pub use error::{Error, ErrorKind, Refusal};
+pub use error::{Error, ErrorKind, Refusal, Remedy};
 pub use fetch::{Fetch, Fetched};
 pub use issuer::{AuthorityOptions, Issuer, Order};
 use keyfade_identity::Authority;
-#[doc(hidden)]
+#[cfg(feature = "fuzzing")]
 pub use messages::is_message;
 pub use register::{IssuedKey, Member, Register, Standing};
 pub use service::Service;

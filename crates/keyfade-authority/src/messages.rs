@@ -113,6 +113,7 @@ pub(crate) fn decode_answer(bytes: &[u8]) -> Result<Result<Granted, Refusal>, De
 }
 
 /// Lets a fuzzer reach the three decoders without a connection.
+#[cfg(feature = "fuzzing")]
 pub fn is_message(bytes: &[u8]) -> bool {
     Greeting::decode(bytes).is_ok()
         || Request::decode(bytes).is_ok()

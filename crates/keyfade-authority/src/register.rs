@@ -12,6 +12,7 @@ use keyfade_vault::files;
 use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 
 pub use self::issue_log::IssuedKey;
+use crate::error::Remedy;
 use crate::token::{Role, Token};
 use crate::{Error, ErrorKind, Invitation, PUBLIC_FILE, Refusal, read_authority};
 
@@ -170,7 +171,7 @@ impl Register {
     fn connect(directory: &Path, authority: &Authority) -> Result<Self, Error> {
         let path = directory.join(FILE_NAME);
         // An absolute path cannot be taken for a URI.
-        let absolute = path.canonicalize().map_err(|_| lost(&path))?;
+        let absolute = path.canonicalize().map_err(|cause| lost(&path).caused_by(cause))?;
         let connect = || {
             let database =
                 Connection::open_with_flags(absolute, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
@@ -248,9 +249,8 @@ fn unless_revoked(database: &Connection, identity: &Identity) -> Outcome<()> {
     if !database.prepare_cached(select)?.exists([identity.as_str()])? {
         return Ok(Ok(()));
     }
-    let message =
-        format!("{identity:?} is revoked; `keyfade authority revoke --undo` takes it back");
-    Ok(Err(Error::new(ErrorKind::Refused(Refusal::Revoked), message)))
+    let message = format!("{identity:?} is revoked; undo that first");
+    Ok(Err(Error::new(ErrorKind::Refused(Refusal::Revoked), message).with(Remedy::Reinstate)))
 }
 
 fn found(identity: &Identity, rows: usize) -> Result<(), Error> {
@@ -260,15 +260,14 @@ fn found(identity: &Identity, rows: usize) -> Result<(), Error> {
 /// A new register in its place would silently undo every revocation.
 fn lost(path: &Path) -> Error {
     let message = format!(
-        "{path:?} is missing or empty; restore it, or start again with no members and no revocations \
-         by `keyfade authority init --lost-register`"
+        "{path:?} is missing or empty; restore it, or start again with no members and no revocations"
     );
-    Error::new(ErrorKind::Local, message)
+    Error::new(ErrorKind::Local, message).with(Remedy::ReplaceRegister)
 }
 
 fn no_member(identity: &Identity) -> Error {
-    let message = format!("{identity:?} is not a member; `keyfade authority list` shows who is");
-    Error::new(ErrorKind::Local, message)
+    let message = format!("{identity:?} is not a member");
+    Error::new(ErrorKind::Local, message).with(Remedy::ListMembers)
 }
 
 /// From a row's first column.
@@ -290,5 +289,5 @@ fn failure(path: &Path, cause: rusqlite::Error) -> Error {
     use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
     let is_damage = matches!(cause.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase));
     let kind = if is_damage { ErrorKind::Damaged } else { ErrorKind::Local };
-    Error::new(kind, format_args!("cannot use {path:?}: {cause}"))
+    Error::new(kind, format_args!("cannot use {path:?}: {cause}")).caused_by(cause)
 }

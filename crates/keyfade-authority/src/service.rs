@@ -44,8 +44,7 @@ impl Service {
         })
     }
 
-    /// Tells periods and expiry by this clock, in permit of the system's.
-    #[doc(hidden)]
+    /// Tells periods and expiry by this clock, in place of the system's.
     pub fn with_clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Box::new(clock), ..self }
     }
@@ -69,7 +68,9 @@ impl Service {
 
     async fn converse(self: &Arc<Self>, socket: TcpStream, peer: IpAddr) -> Result<(), Error> {
         let permit = self.connections.take(Some(peer));
-        let _permit = permit.ok_or_else(|| Error::network("too many connections are open"))?;
+        let _permit = permit.ok_or_else(|| {
+            Error::network(std::io::Error::other("too many connections are open"))
+        })?;
         let listen = async {
             let mut channel = self.acceptor.accept(socket).await?;
             let binding = channel.binding().map_err(Error::network)?;
@@ -161,7 +162,7 @@ impl Service {
     ) -> Result<T, Error> {
         let service = self.clone();
         let done = tokio::task::spawn_blocking(move || work(&service)).await;
-        done.map_err(|cause| Error::new(ErrorKind::Local, cause))?
+        done.map_err(|cause| Error::wrapping(ErrorKind::Local, cause))?
     }
 
     /// A panic undoes its transaction, so the register stays fit for other connections.

@@ -115,7 +115,6 @@ impl Audience {
     }
 
     /// Encodes the set, without a header.
-    #[doc(hidden)]
     pub fn to_bytes(&self) -> Vec<u8> {
         let (mut numbers, mut bitmap, mut bytes) = (self.numbers.clone(), Vec::new(), Vec::new());
         if !numbers.is_empty() {
@@ -130,8 +129,8 @@ impl Audience {
         bytes
     }
 
-    /// A set has several encodings, so whatever depends on one must bind its bytes.
-    #[doc(hidden)]
+    /// Decodes [`Self::to_bytes`]. A set has several valid encodings, so hash or sign the bytes that
+    /// were received, and not a new encoding.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
         const INVALID: DecodeError = DecodeError::Invalid("set of users");
         let (mut reader, mut audience) = (Reader::new(bytes), Self::default());

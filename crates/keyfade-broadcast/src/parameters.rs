@@ -100,7 +100,6 @@ impl Parameters {
     }
 
     /// How many elements of G1, G2 and GT the public key has, and then a user's key.
-    #[doc(hidden)]
     pub fn element_counts(self) -> [[u64; 3]; 2] {
         [self.system().public_columns(), self.system().key_columns()].map(|columns| {
             [Element::G1, Element::G2, Element::Gt].map(|element| {
@@ -111,7 +110,6 @@ impl Parameters {
     }
 
     /// How many users share a row or block of the header, if it has such parts.
-    #[doc(hidden)]
     pub fn row_len(self) -> Option<u32> {
         self.system().row_len()
     }

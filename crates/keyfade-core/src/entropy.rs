@@ -31,14 +31,12 @@ impl Entropy {
     }
 
     /// The next `N` random bytes, at most 64.
-    #[doc(hidden)]
     pub fn draw<const N: usize>(&mut self) -> Zeroizing<[u8; N]> {
         self.drawn += 1;
         Zeroizing::new(hash::short("entropy", &[&self.seed[..], &self.drawn.to_be_bytes()]))
     }
 
     /// An independent source, for another thread or a nested operation.
-    #[doc(hidden)]
     pub fn split(&mut self) -> Self {
         Self::from_seed(&self.draw())
     }

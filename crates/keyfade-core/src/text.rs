@@ -1,4 +1,6 @@
-//! Public keys as one line of text: a label, then base32 of the key and a checksum.
+//! Text that people type or save: splitting it into lines, and public keys as one line each.
+//!
+//! A key's line is a label, then base32 of the key and a checksum.
 
 use data_encoding::BASE32_DNSSEC;
 
@@ -39,10 +41,52 @@ pub fn is_utf16(file: &[u8]) -> bool {
     file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff")
 }
 
+/// The lines of a file, each with its line end: LF, CRLF or a lone CR. The last may have none.
+pub fn lines_with_ends(mut file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = match file.iter().position(is_line_end) {
+            Some(end) if file[end..].starts_with(b"\r\n") => end + 2,
+            Some(end) => end + 1,
+            None => file.len(),
+        };
+        file.split_off(..len).filter(|line| !line.is_empty())
+    })
+}
+
+/// Whether a line from [`lines_with_ends`] has its line end.
+pub fn has_line_end(line: &[u8]) -> bool {
+    line.last().is_some_and(is_line_end)
+}
+
+/// The lines of a file, without line ends or byte-order marks. Any line may start with a mark,
+/// because people concatenate files.
+pub fn byte_lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    lines_with_ends(file).map(|line| {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        line.split(is_line_end).next().unwrap_or_default()
+    })
+}
+
+/// Like [`byte_lines`], for UTF-8.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    // Only whole characters are cut off, so every line is valid UTF-8.
+    byte_lines(text.as_bytes()).flat_map(str::from_utf8)
+}
+
+/// The first line of a file that holds a passphrase. A lone CR does not end it: existing keys may
+/// have one in their passphrase.
+pub fn passphrase_line(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default()
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
 /// The text in lower case, without quoting, comments and indentation.
 fn unquoted(text: &str) -> String {
     let mut plain = String::with_capacity(text.len() + 1);
-    for line in text.lines().flat_map(|line| line.split('\r')) {
+    for line in lines(text) {
         let line =
             line.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '>' | '\u{feff}'));
         if line.starts_with('#') {
@@ -89,6 +133,21 @@ mod tests {
 
     const LABEL: &str = "keyfade-test-";
     const KEY: &[u8] = b"some bytes that stand for a key";
+
+    #[test]
+    fn every_line_end_splits_alike() {
+        for end in ["\n", "\r\n", "\r"] {
+            for last in ["", end] {
+                let text = format!("\u{feff}\u{e9}{end}{end} b{end}\u{feff}c{last}");
+                assert_eq!(Vec::from_iter(lines(&text)), ["\u{e9}", "", " b", "c"]);
+                let whole = Vec::from_iter(lines_with_ends(text.as_bytes()));
+                assert_eq!(whole.concat(), text.as_bytes());
+                assert_eq!(has_line_end(whole[3]), !last.is_empty());
+            }
+        }
+        assert_eq!(lines("").count(), 0);
+        assert_eq!(passphrase_line("\u{feff}a\rb\r\nc"), "a\rb");
+    }
 
     #[test]
     fn a_key_survives_the_ways_people_save_it() {

@@ -5,7 +5,7 @@
 //! Everything runs in constant time unless its name says `vartime`. Values are `Copy` for
 //! arithmetic's sake; whoever keeps a secret one wraps it in `Zeroizing`, and runs the work
 //! under `with_wiped_stack`.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "the crate is internal")]
 #![allow(unsafe_code)]
 
 mod batch;

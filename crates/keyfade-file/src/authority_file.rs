@@ -5,9 +5,7 @@ use std::path::Path;
 use keyfade_identity::{Authority, DecodeError};
 
 use crate::error::{Error, ErrorKind};
-
-/// The public key's name in an authority's directory.
-pub const AUTHORITY_FILE: &str = "authority.pub";
+use crate::file_names::AUTHORITY_FILE;
 
 /// Reads an `authority.pub`.
 pub fn read_authority(path: impl AsRef<Path>) -> Result<Authority, Error> {

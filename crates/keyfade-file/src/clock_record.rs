@@ -10,7 +10,7 @@ use keyfade_core::encoding::{Kind, Reader};
 use keyfade_core::{DecodeError, text};
 use keyfade_vault::files;
 
-use crate::Error;
+use crate::error::Error;
 
 const FILE_NAME: &str = "clock";
 const LABEL: &str = "keyfade-clock-";

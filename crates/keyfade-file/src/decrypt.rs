@@ -2,30 +2,14 @@
 
 use std::io::{Read, Write};
 
-use age::DecryptError;
-use age_core::format::{FileKey, Stanza};
+use keyfade_stanza::{Opened, Stanza};
 
-use crate::encrypted::{PayloadHash, decrypting};
-use crate::stanza::{self, Opened, more_telling};
-use crate::{Encrypted, Error, ErrorKind, Key, Keys, Output, Selection, name_stanza};
-
-/// Whether to forget a file once it is decrypted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Afterwards {
-    /// Only read-once keys forget it, and they insist on a file for the output.
-    AsEachKeySays,
-    /// Every key that opens it forgets it.
-    Forget,
-    /// No key does.
-    Keep,
-}
-
-/// A file's key, and for each of our keys the file's stanzas that it opens.
-pub(crate) struct Unlocked {
-    file_key: FileKey,
-    opened: Vec<Vec<Opened>>,
-}
+use crate::encrypted::{Encrypted, PayloadHash, compare_payload};
+use crate::error::{Error, ErrorKind, Remedy};
+use crate::key::Key;
+use crate::keys::{Afterwards, Keys, Unlocked};
+use crate::output::Output;
+use crate::selection::Selection;
 
 impl Keys {
     /// Decrypts to `output`, and forgets the file if `afterwards` says so.
@@ -42,6 +26,8 @@ impl Keys {
     ///   and the output would replace other contents without [`Output::force`].
     /// - [`ErrorKind::NotForKey`], [`ErrorKind::Forgotten`], [`ErrorKind::Expired`] or
     ///   [`ErrorKind::Replaced`] if no key opens it, and [`ErrorKind::Damaged`] if it is not authentic.
+    /// - [`ErrorKind::Usage`] if the output is inside a key's directory, no key can forget the file
+    ///   although it must, or a read-once key would forget it by default and the output is no file.
     /// - [`ErrorKind::Local`] if a disk or a pipe fails.
     pub fn decrypt(
         self,
@@ -74,8 +60,8 @@ impl Keys {
         }
         if afterwards == Afterwards::AsEachKeySays && will_forget && !output.is_file() {
             return Err(Error::usage(
-                "this key forgets each file that it reads; write to a file with -o, or say --forget or --keep",
-            ));
+                "this key forgets each file that it reads; write to a file, or choose to forget or keep it",
+            ).with(Remedy::ChooseToForget));
         }
         // What a read-once key wrote earlier is the only copy, even if this file is kept.
         if will_forget || openers.any(|(key, _)| key.is_read_once()) {
@@ -100,6 +86,14 @@ impl Keys {
     }
 
     /// Decrypts to any writer and forgets nothing. Read-once keys are refused.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::NotForKey`], [`ErrorKind::Forgotten`], [`ErrorKind::Expired`] or
+    ///   [`ErrorKind::Replaced`] if no key opens it, and [`ErrorKind::Usage`] if one is read-once.
+    /// - [`ErrorKind::Damaged`] if it is not authentic. `output` may then have the chunks before the
+    ///   damage, so discard it.
+    /// - [`ErrorKind::Local`] if reading or writing fails.
     pub fn read(mut self, file: Encrypted<impl Read>, output: impl Write) -> Result<(), Error> {
         let refusals = self.ours.iter().filter_map(|key| refuse_read_once(key).err());
         self.unusable.extend(refusals);
@@ -114,34 +108,6 @@ impl Keys {
         }
     }
 
-    /// One key's failure never stops the others from being tried.
-    pub(crate) fn unlock(&self, file: &Encrypted<impl Read>) -> Result<Unlocked, Error> {
-        let mut failure = stanza::not_for_key();
-        let mut note = |error| failure = more_telling(failure.clone(), error);
-        let mut opened: Vec<_> = (self.ours.iter())
-            .map(|key| key.open_stanzas(file.stanzas()).map_err(&mut note).unwrap_or_default())
-            .collect();
-        let plain: Vec<_> = (self.plain.iter())
-            .filter_map(|identity| {
-                identity
-                    .unwrap_stanzas(file.stanzas())?
-                    .map_err(plain_failure)
-                    .map_err(&mut note)
-                    .ok()
-            })
-            .collect();
-        let named = name_stanza::unwrap_all(&self.member, file.stanzas());
-        let named = named.map_err(&mut note).unwrap_or_default();
-        self.most_telling_failure().filter(|_| !file.needs_passphrase()).map(note);
-
-        let ours = opened.iter().flatten().map(|stanza| &stanza.file_key);
-        let mut candidates = ours.chain(&plain).chain(&named).peekable();
-        candidates.peek().ok_or(failure)?;
-        let file_key = file.own_key(candidates)?;
-        opened.iter_mut().for_each(|stanzas| stanzas.retain(|stanza| stanza.carries(&file_key)));
-        Ok(Unlocked { file_key, opened })
-    }
-
     /// Adds to a refusal whether this is the file that was read, and who may still open it.
     fn explain(&self, error: Error, file: Encrypted<impl Read>) -> Error {
         if ![ErrorKind::Forgotten, ErrorKind::Expired].contains(&error.kind()) {
@@ -152,7 +118,7 @@ impl Keys {
             Vec::from_iter(self.ours.iter().flat_map(|key| key.payloads_read(file.stanzas())));
         let error = file.compare_with(&read, error);
         match others {
-            Some(others) => Error::new(error.kind(), format_args!("{error}; {others}")),
+            Some(others) => error.and(others),
             None => error,
         }
     }
@@ -176,10 +142,10 @@ fn commit(
     output.sync()?;
     for (key, _) in &mut forgetting {
         if key.relock()?
-            && let Err(error) = stanza::unwrap_all(&key.state, stanzas)
+            && let Err(error) = key.state.unwrap(stanzas)
             && error.kind() == ErrorKind::Forgotten
         {
-            let error = error.for_payload(payload, &key.payloads_read(stanzas));
+            let error = compare_payload(error, payload, &key.payloads_read(stanzas));
             return Err(error.within("another command was quicker"));
         }
     }
@@ -199,22 +165,14 @@ fn commit(
     Ok(())
 }
 
-/// For programs that may read a file twice, or fail after they have its key.
+/// Refuses a read-once key, for callers that never forget the file and so could read it twice.
 pub(crate) fn refuse_read_once(key: &Key) -> Result<(), Error> {
     if key.is_read_once() {
         return Err(Error::usage(format_args!(
-            "{:?} is a read-once key; use `keyfade decrypt`",
+            "{:?} is a read-once key, and this way of decrypting cannot forget the file",
             key.path()
-        )));
+        ))
+        .with(Remedy::DecryptAndForget));
     }
     Ok(())
-}
-
-fn plain_failure(error: DecryptError) -> Error {
-    match error {
-        DecryptError::DecryptionFailed => {
-            Error::new(ErrorKind::NotForKey, "that is not the file's passphrase")
-        }
-        error => decrypting(error),
-    }
 }

@@ -7,11 +7,16 @@ use std::time::SystemTime;
 use age::armor::{ArmoredWriter, Format};
 use age::{EncryptError, Encryptor};
 use age_core::format::{FileKey, Stanza};
+use keyfade_stanza::{POST_QUANTUM_LABEL, name};
 use keyfade_vault::files;
 
 use crate::encrypted::copy;
+use crate::error::{Error, ErrorKind, Remedy, entropy};
 use crate::identities::{self, Identity};
-use crate::{AskPassphrase, Error, Key, Recipient, name_stanza, openpgp, stanza, typed_text};
+use crate::key::Key;
+use crate::recipient::Recipient;
+use crate::typed_text::{self, AskPassphrase};
+use crate::wrong_key;
 
 /// With stanzas of under 4 kB each, every header that we write is one that we and age will read.
 const MAX_RECIPIENTS: usize = 500;
@@ -46,8 +51,8 @@ impl Recipients {
             Some(Box::new(text.parse::<T>().ok()?))
         }
         let text = recipient.trim().to_ascii_lowercase();
-        if Recipient::is_meant_by(&text) {
-            match name_stanza::parse_recipient(&text) {
+        if keyfade_stanza::Recipient::is_meant_by(&text) {
+            match name::parse_recipient(&text) {
                 Some(name) => self.add_name(name?),
                 None => self.push(text.parse()?),
             }
@@ -61,12 +66,13 @@ impl Recipients {
         ];
         // The text may be a secret given by mistake, so no message shows it.
         self.plain.push(kinds.iter().find_map(|parse| parse(&text)).ok_or_else(|| {
-            Error::damaged(match text.starts_with("age1") {
-                true => "the recipient is damaged, or is for an age plugin other than keyfade",
-                false => {
-                    "that is not a recipient: those start with age1, and a file of them takes -R"
-                }
-            })
+            match text.starts_with("age1") {
+                true => Error::damaged(
+                    "the recipient is damaged, or is for an age plugin other than keyfade",
+                ),
+                false => Error::damaged("that is not a recipient: those start with age1")
+                    .with(Remedy::ReadRecipientsFile),
+            }
         })?);
         Ok(())
     }
@@ -78,11 +84,11 @@ impl Recipients {
     pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let file = files::read(path, typed_text::MAX_FILE_LEN)?;
-        let (text, signature) = openpgp::split(&file);
+        let (text, signature) = typed_text::split_signatures(&file);
         if !signature.is_empty() {
             tracing::warn!("{path:?} is signed, but no signer was named, so that was not checked");
         }
-        self.add_text(&text).map_err(|error| error.within(format_args!("{path:?}")))
+        self.add_text(&text).map_err(|error| error.in_file(path))
     }
 
     /// Adds the recipient of a key directory, or those of an identities file.
@@ -100,7 +106,7 @@ impl Recipients {
         path: impl AsRef<Path>,
         ask: AskPassphrase<'_>,
     ) -> Result<(), Error> {
-        for identity in identities::load(path.as_ref()).map_err(crate::wrong_key::as_usage)? {
+        for identity in identities::load(path.as_ref()).map_err(wrong_key::as_usage)? {
             match identity {
                 Identity::Directory(path) => {
                     let mut was_asked = false;
@@ -114,7 +120,7 @@ impl Recipients {
                         false => self.at_hand.push(KeyAtHand::Directory(path)),
                     }
                 }
-                Identity::Member(_) => return Err(name_stanza::key_is_no_recipient()),
+                Identity::Member(_) => return Err(wrong_key::key_is_no_recipient()),
                 Identity::Age(_, recipient) => self.add(&recipient)?,
             }
         }
@@ -141,7 +147,7 @@ impl Recipients {
 
     /// Adds a keyfade recipient that is parsed already. The same key twice gets the tags of both.
     pub fn push(&mut self, recipient: Recipient) {
-        recipient.merge_into(&mut self.ours);
+        recipient.0.merge_into(&mut self.ours);
     }
 
     /// Tags the file for every keyfade recipient.
@@ -155,13 +161,11 @@ impl Recipients {
     }
 
     /// The names so far.
-    #[doc(hidden)]
     pub fn names(&self) -> &[keyfade_identity::Recipient] {
         &self.names
     }
 
     /// The keyfade recipients so far.
-    #[doc(hidden)]
     pub fn keyfade_recipients(&self) -> &[Recipient] {
         &self.ours
     }
@@ -173,23 +177,8 @@ impl Recipients {
         input: impl Read,
         output: impl Write,
     ) -> Result<(), Error> {
-        let encryptor = self.encryptor(now)?;
         let format = if self.armor { Format::AsciiArmor } else { Format::Binary };
-        let armored =
-            ArmoredWriter::wrap_output(BufWriter::new(output), format).map_err(Error::writing)?;
-        let mut stream = encryptor.wrap_output(armored).map_err(Error::writing)?;
-        copy(input, &mut stream, |cause| {
-            Error::local(format_args!("cannot read the input: {cause}"))
-        })?;
-        stream
-            .finish()
-            .and_then(ArmoredWriter::finish)
-            .and_then(|mut output| output.flush())
-            .map_err(Error::writing)
-    }
-
-    pub(crate) fn only(recipient: impl age::Recipient + 'static) -> Self {
-        Self { plain: vec![Box::new(recipient)], ..Self::default() }
+        write_stream(self.encryptor(now)?, format, input, output)
     }
 
     pub(crate) fn add_text(&mut self, file: &[u8]) -> Result<(), Error> {
@@ -211,9 +200,7 @@ impl Recipients {
             }
         }
         if found.is_empty() {
-            return Err(Error::damaged(
-                "it holds no recipient; those start with age1, and a file of them takes -R",
-            ));
+            return Err(Error::damaged("it holds no recipient; those start with age1"));
         }
         if found.len() > MAX_RECIPIENTS {
             return Err(too_many());
@@ -235,7 +222,7 @@ impl Recipients {
         if !self.ours.is_empty() && !self.names.is_empty() {
             tracing::warn!("a name and its authority can read this file too, and never forget it");
         }
-        self.ours.iter().try_for_each(Recipient::check_tags)?;
+        self.ours.iter().try_for_each(|recipient| recipient.0.check_tags())?;
         let tagged = |recipient: &Recipient| {
             self.tags.iter().try_fold(recipient.clone(), |so_far, tag| so_far.with_tag(tag))
         };
@@ -246,7 +233,8 @@ impl Recipients {
             .collect::<Result<Vec<_>, Error>>()?;
         for key in &self.at_hand {
             let check = |key: &Key| {
-                let mut own = dated.iter().filter(|to| to.0.kem == key.recipient().kem);
+                let mut own =
+                    dated.iter().filter(|Dated(to, _)| to.0.has_key_of(&key.recipient().0));
                 own.try_for_each(|to| key.check_would_open(&to.0, now))
             };
             match key {
@@ -255,7 +243,7 @@ impl Recipients {
             }
         }
         let named: Vec<_> = self.names.iter().map(|name| Dated(name, now)).collect();
-        let names_len: usize = self.names.iter().map(name_stanza::max_len).sum();
+        let names_len: usize = self.names.iter().map(name::max_len).sum();
         if dated.len() + self.plain.len() + names_len.div_ceil(STANZA_LEN) > MAX_RECIPIENTS
             || dated.len() + self.plain.len() + named.len() > MAX_RECIPIENTS
         {
@@ -270,7 +258,7 @@ impl Recipients {
             }
             EncryptError::MissingRecipients => Error::usage("name at least one recipient"),
             EncryptError::MixedRecipientAndPassphrase => Error::usage("a passphrase cannot share a file with recipients"),
-            error => Error::local(error),
+            error => Error::wrapping(ErrorKind::Local, error),
         })
     }
 }
@@ -281,24 +269,48 @@ impl fmt::Debug for Recipients {
     }
 }
 
+/// Writes an age file: the encryptor's header, and then `input` as its payload.
+pub(crate) fn write_stream(
+    encryptor: Encryptor,
+    format: Format,
+    input: impl Read,
+    output: impl Write,
+) -> Result<(), Error> {
+    let armored =
+        ArmoredWriter::wrap_output(BufWriter::new(output), format).map_err(Error::writing)?;
+    let mut stream = encryptor.wrap_output(armored).map_err(Error::writing)?;
+    copy(input, &mut stream, Error::reading_input)?;
+    stream
+        .finish()
+        .and_then(ArmoredWriter::finish)
+        .and_then(|mut output| output.flush())
+        .map_err(Error::writing)
+}
+
+/// A recipient, and the date that its stanza gets.
 struct Dated<R>(R, SystemTime);
 
 type Wrapped = Result<(Vec<Stanza>, HashSet<String>), EncryptError>;
 
 impl age::Recipient for Dated<Recipient> {
     fn wrap_file_key(&self, file_key: &FileKey) -> Wrapped {
-        labelled(stanza::wrap(&self.0, self.1, file_key), self.0.is_post_quantum())
+        let Self(Recipient(recipient), now) = self;
+        let stanza = entropy().and_then(|entropy| Ok(recipient.wrap(file_key, *now, entropy)?));
+        labelled(stanza, recipient.is_post_quantum())
     }
 }
 
 impl age::Recipient for Dated<&keyfade_identity::Recipient> {
     fn wrap_file_key(&self, file_key: &FileKey) -> Wrapped {
-        labelled(name_stanza::wrap(self.0, self.1, file_key), self.0.scheme().is_post_quantum())
+        labelled(
+            entropy().map(|entropy| name::wrap(self.0, file_key, self.1, entropy)),
+            self.0.scheme().is_post_quantum(),
+        )
     }
 }
 
 fn labelled(stanza: Result<Stanza, Error>, is_post_quantum: bool) -> Wrapped {
-    let labels = is_post_quantum.then(|| stanza::POST_QUANTUM_LABEL.into());
+    let labels = is_post_quantum.then(|| POST_QUANTUM_LABEL.into());
     Ok((vec![stanza.map_err(io::Error::other)?], labels.into_iter().collect()))
 }
 

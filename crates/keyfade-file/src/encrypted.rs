@@ -4,8 +4,6 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read, Write};
-use std::ops::Range;
-use std::time::SystemTime;
 
 use age::armor::ArmoredReader;
 use age::{DecryptError, Decryptor};
@@ -14,13 +12,13 @@ use age_core::secrecy::ExposeSecret;
 use data_encoding::HEXLOWER;
 use keyfade_core::encoding::Kind;
 use keyfade_identity::Address;
-use keyfade_puncture::pfse::Label;
+use keyfade_stanza::{FileLabel, Opened, is_grease, is_keyfade, name};
 use sha2::{Digest, Sha512};
 use zeroize::Zeroizing;
 
+use crate::error::{Error, ErrorKind, Remedy};
 use crate::key_state::KeyState;
-use crate::stanza::{self, Opened};
-use crate::{Error, Recipient, name_stanza, recipient};
+use crate::recipient::Recipient;
 
 /// The limits of age itself.
 const MAX_HEADER_LEN: usize = 2 << 20;
@@ -29,7 +27,7 @@ const BODY_COLUMNS: usize = 64;
 /// An age chunk.
 const BUFFER_LEN: usize = 64 << 10;
 
-/// Names all of a file after its header, with any armor removed.
+/// The hash of all of a file after its header, with any armor removed.
 pub(crate) type PayloadHash = [u8; 32];
 
 type Source<R> = Chain<Cursor<Vec<u8>>, R>;
@@ -54,13 +52,6 @@ pub struct Encrypted<R> {
     header: Vec<u8>,
     stanzas: Vec<Stanza>,
     body: Body<R>,
-}
-
-/// What anyone can read from a file about one of its keyfade recipients.
-#[derive(Clone, Debug)]
-pub struct FileLabel {
-    label: Label,
-    seconds: u32,
 }
 
 impl<R: Read> Encrypted<R> {
@@ -90,19 +81,18 @@ impl<R: Read> Encrypted<R> {
 
     /// The keyfade recipients that it names.
     pub fn labels(&self) -> Vec<FileLabel> {
-        let labels = self.stanzas.iter().filter_map(|stanza| stanza::label(stanza)?.ok());
-        labels.map(|(label, seconds)| FileLabel { label, seconds }).collect()
+        self.stanzas.iter().filter_map(|stanza| FileLabel::of(stanza)?.ok()).collect()
     }
 
     /// The identities that it names.
     pub fn addresses(&self) -> Vec<Address> {
-        self.stanzas.iter().filter_map(|stanza| name_stanza::address(stanza)?.ok()).collect()
+        self.stanzas.iter().filter_map(|stanza| name::address(stanza)?.ok()).collect()
     }
 
     /// The types of its other recipients, such as `X25519`. Those never forget.
     pub fn other_recipients(&self) -> Vec<&str> {
-        let others = self.stanzas.iter().filter(|stanza| !stanza::is_keyfade(stanza));
-        others.filter(|stanza| !stanza::is_grease(stanza)).map(|stanza| &*stanza.tag).collect()
+        let others = self.stanzas.iter().filter(|stanza| !is_keyfade(stanza));
+        others.filter(|stanza| !is_grease(stanza)).map(|stanza| &*stanza.tag).collect()
     }
 
     /// Whether it was made with a passphrase, and so for no key.
@@ -134,14 +124,14 @@ impl<R: Read> Encrypted<R> {
 
     /// The stanzas that `key` opens and that really belong to this file.
     pub(crate) fn authenticate(&self, key: &KeyState) -> Result<Vec<Opened>, Error> {
-        let mut opened = stanza::unwrap_all(key, &self.stanzas)?;
+        let mut opened = key.unwrap(&self.stanzas)?;
         let file_key = self.own_key(opened.iter().map(|stanza| &stanza.file_key))?;
         opened.retain(|stanza| stanza.carries(&file_key));
         Ok(opened)
     }
 
-    /// The candidate that passes the header's MAC. A stanza copied from another file opens too, to
-    /// that file's key, and forgetting it would destroy that file.
+    /// The candidate that passes the header's MAC. A stanza that was copied from another file also
+    /// opens, but gives that file's key. Puncturing on it would make the other file unreadable.
     pub(crate) fn own_key<'a>(
         &self,
         mut candidates: impl Iterator<Item = &'a FileKey>,
@@ -176,7 +166,7 @@ impl<R: Read> Encrypted<R> {
         }
         let mut payload = Hashing::new(self.body.reader());
         match copy(&mut payload, io::sink(), reading) {
-            Ok(()) => refusal.for_payload(payload.finish(), read),
+            Ok(()) => compare_payload(refusal, payload.finish(), read),
             Err(error) => error,
         }
     }
@@ -216,24 +206,6 @@ impl<R: Read> Read for Hashing<R> {
 impl<R> fmt::Debug for Encrypted<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Encrypted").field("stanzas", &self.stanzas.len()).finish_non_exhaustive()
-    }
-}
-
-impl FileLabel {
-    /// As [`Recipient::key_id`](crate::Recipient::key_id).
-    pub fn key_id(&self) -> [u8; 8] {
-        *self.label.key_id()
-    }
-
-    /// The interval in which its sender says that it was made.
-    pub fn dated(&self) -> Range<SystemTime> {
-        let start = |interval| recipient::start_of(interval, self.seconds);
-        start(self.label.interval())..start(self.label.interval().saturating_add(1))
-    }
-
-    /// How many tags it has.
-    pub fn tag_count(&self) -> usize {
-        self.label.tags().len()
     }
 }
 
@@ -280,33 +252,62 @@ fn read_header(mut input: impl BufRead) -> Result<Vec<u8>, Error> {
     }
 }
 
-/// Names the usual ways that a file is mangled. Returns it without what may precede armor.
+/// Returns the start of the file without any space or byte-order mark before its armor. If it is
+/// not an age file, the error names the likely cause.
 fn check_start(start: &[u8]) -> Result<&[u8], Error> {
     let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    let problem = if text.starts_with(b"-----BEGIN AGE") {
-        return Ok(text);
+    let damaged = |problem| Error::damaged(format_args!("cannot decrypt the input: {problem}"));
+    if text.starts_with(b"-----BEGIN AGE") {
+        Ok(text)
     } else if keyfade_core::text::is_utf16(start) {
-        "it was rewritten as UTF-16, as by Windows PowerShell's `>`; make it again with -o"
+        Err(rewritten_as_utf16())
     } else if text.starts_with(b"age-encryption.org/v1\r") {
-        "its line ends were rewritten as text; transfer it as binary, or make it with --armor"
+        let problem =
+            "its line ends were rewritten as text; transfer it as binary, or make it with armor";
+        Err(damaged(problem).with(Remedy::UseArmor))
     } else if start.starts_with(b"age-encryption.org/") {
-        return Ok(start);
+        Ok(start)
     } else if Kind::GroupFile.labels(start) {
-        return Err(Error::usage(
-            "the file is for a group; open it with `keyfade decrypt --group group.pub`",
-        ));
+        let problem = "the file is for a group; open it with the group's public key";
+        Err(Error::usage(problem).with(Remedy::DecryptWithGroup))
     } else if start.is_empty() {
-        "it is empty"
+        Err(damaged("it is empty"))
     } else {
-        "it is not an age file"
-    };
-    Err(Error::damaged(format_args!("cannot decrypt the input: {problem}")))
+        Err(damaged("it is not an age file"))
+    }
+}
+
+pub(crate) fn rewritten_as_utf16() -> Error {
+    Error::damaged(
+        "cannot decrypt the input: it was rewritten as UTF-16, as by Windows PowerShell's `>`; make \
+         it again, straight to a file",
+    )
+    .with(Remedy::WriteToFile)
+}
+
+/// Adds to the `refusal` of a forgotten file whether its payload is one of those that the key has
+/// `read` under the same header.
+pub(crate) fn compare_payload(refusal: Error, payload: PayloadHash, read: &[PayloadHash]) -> Error {
+    match read {
+        [] => refusal,
+        _ if read.contains(&payload) => Error::new(
+            refusal.kind(),
+            "the key has forgotten this file: it is a duplicate of one that was read",
+        ),
+        _ => Error::new(
+            ErrorKind::Replaced,
+            "the file was replaced: the key read other contents under the same header, and \
+                 then forgot it. Unless this copy is damaged, its sender or a fellow recipient \
+                 made one of the two, so distrust what was read and ask for the file again",
+        ),
+    }
 }
 
 pub(crate) fn reading(cause: io::Error) -> Error {
     match cause.raw_os_error() {
-        Some(_) => Error::local(format_args!("cannot read the input: {cause}")),
-        None => Error::damaged(format_args!("the file is damaged or cut short ({cause})")),
+        Some(_) => Error::reading_input(cause),
+        None => Error::damaged(format_args!("the file is damaged or cut short ({cause})"))
+            .caused_by(cause),
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
+use keyfade_stanza::{Opened, Stanza};
+
 use crate::clock_record::{self, ClockRecord};
+use crate::error::{Error, ErrorKind};
+use crate::key::Key;
 use crate::key_state::KeyState;
-use crate::selection::Record;
-use crate::stanza::Opened;
-use crate::{Error, ErrorKind, Key, Selection};
+use crate::selection::{Record, Selection};
 
 /// What has outlived a key's window, and is not yet erased.
 #[derive(Clone, Debug)]
@@ -41,7 +43,7 @@ impl Expiry {
 impl Key {
     /// When a file made at `time` expires.
     pub fn expiry_of(&self, time: SystemTime) -> Option<SystemTime> {
-        self.expiry_of_interval(self.recipient().interval_at(time))
+        self.expiry_of_interval(self.recipient().0.interval_at(time))
     }
 
     /// Selects what is older than the window.
@@ -75,9 +77,10 @@ impl Key {
         self.record_use(now, |_| ClockRecord::believing(now))
     }
 
-    /// Keeps the stanzas that are still within the window. Erasing may lag behind the clock, but
-    /// refusing does not.
-    pub(crate) fn refuse_expired(&self, mut opened: Vec<Opened>) -> Result<Vec<Opened>, Error> {
+    /// Opens the stanzas that are still within the window. An expired one is refused even if its
+    /// interval is not erased yet.
+    pub(crate) fn open_stanzas(&self, stanzas: &[Stanza]) -> Result<Vec<Opened>, Error> {
+        let mut opened = self.state.unwrap(stanzas)?;
         let last_expiry = self.last_expiry(&opened);
         opened.retain(|stanza| {
             self.expiry_of_interval(stanza.id.interval()).is_none_or(|expiry| self.now() < expiry)
@@ -136,7 +139,7 @@ impl Key {
     }
 
     fn clock_record(&self) -> ClockRecord {
-        let oldest_kept = self.recipient().start_of(self.state.expired_before);
+        let oldest_kept = self.recipient().0.start_of(self.state.expired_before);
         let erased_at = match self.state.window().filter(|_| self.state.expired_before > 0) {
             Some(window) => oldest_kept.checked_add(window).unwrap_or(oldest_kept),
             None => SystemTime::UNIX_EPOCH,
@@ -157,14 +160,14 @@ impl Key {
     }
 
     fn expiry_of_interval(&self, interval: u64) -> Option<SystemTime> {
-        self.recipient().start_of(interval + 1).checked_add(self.state.window()?)
+        self.recipient().0.start_of(interval + 1).checked_add(self.state.window()?)
     }
 }
 
 /// The intervals that have expired by `time` and are still in the key.
 pub(crate) fn expired_by(state: &KeyState, time: SystemTime) -> Selection {
     let oldest_kept = state.window().and_then(|window| time.checked_sub(window));
-    let end = oldest_kept.map(|oldest| state.recipient.interval_at(oldest));
+    let end = oldest_kept.map(|oldest| state.recipient.0.interval_at(oldest));
     Selection::new(state, end.filter(|&end| end > state.expired_before).map(Record::ExpiredBefore))
 }
 

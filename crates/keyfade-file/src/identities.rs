@@ -1,19 +1,22 @@
-//! What `-i` can name: a key directory, or an age identities file, where a line may point to
-//! one or hold a key from an authority.
+//! The paths that name keys: a key directory, or an age identities file. A line of that file may
+//! point to a key directory, or hold a key from an authority.
 
 use std::ffi::OsStr;
 use std::iter::once;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader};
+use keyfade_identity::Address;
+use keyfade_stanza::bech32;
 use keyfade_vault::files;
 use zeroize::Zeroizing;
 
-use crate::member_keys::Issued;
-use crate::{Error, ErrorKind, Recipient, bech32, typed_text};
+use crate::error::{Error, ErrorKind, undecodable};
+use crate::recipient::Recipient;
+use crate::typed_text;
 
-pub(crate) const FILE_NAME: &str = "identity.txt";
 pub(crate) const LABEL: &str = "age-plugin-keyfade-";
 /// About 7,000 periods' keys.
 pub(crate) const MAX_FILE_LEN: usize = 64 << 20;
@@ -25,6 +28,18 @@ pub(crate) enum Identity {
     Member(Issued),
     /// One of age's own, with its recipient.
     Age(Box<dyn age::Identity>, String),
+}
+
+/// One line of a member's key file: an encoded period key or signer, and its address.
+pub(crate) struct Issued(pub(crate) Address, pub(crate) Zeroizing<Vec<u8>>);
+
+impl Issued {
+    fn new(bytes: Zeroizing<Vec<u8>>) -> Result<Self, DecodeError> {
+        if !Kind::PeriodKey.labels(&bytes) && !Kind::Signer.labels(&bytes) {
+            return Err(DecodeError::WrongKind);
+        }
+        Ok(Self(Address::of(&bytes)?, bytes))
+    }
 }
 
 /// Every identity at `path`, unless one cannot be used.
@@ -48,7 +63,7 @@ pub(crate) fn load_each(path: &Path) -> Box<dyn Iterator<Item = Result<Identity,
 }
 
 fn lines(path: &Path) -> Result<Vec<(usize, Zeroizing<String>)>, Error> {
-    let place = |error: Error| error.within(format_args!("{path:?}"));
+    let place = |error: Error| error.in_file(path);
     let file = files::read(path, MAX_FILE_LEN)?;
     if Kind::KeyFile.labels(&file) {
         return Err(place(Error::usage("name the key's directory, not this file in it")));
@@ -85,11 +100,11 @@ pub(crate) fn parse(line: &str) -> Result<Identity, Error> {
 }
 
 fn parse_ours(line: &str) -> Result<Identity, Error> {
-    let bytes = bech32::decode(LABEL, line).map_err(Error::damaged)?;
+    let bytes = bech32::decode(LABEL, line).map_err(undecodable)?;
     if !Kind::IdentityPath.labels(&bytes) {
-        return Issued::new(bytes).map(Identity::Member).map_err(Error::damaged);
+        return Issued::new(bytes).map(Identity::Member).map_err(undecodable);
     }
-    let path = Reader::open(Kind::IdentityPath, &bytes).map_err(Error::damaged)?.rest();
+    let path = Reader::open(Kind::IdentityPath, &bytes).map_err(undecodable)?.rest();
     canonical(OsStr::from_bytes(path).as_ref()).map(Identity::Directory)
 }
 

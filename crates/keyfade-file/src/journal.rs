@@ -15,8 +15,10 @@ use keyfade_puncture::pfse::{MessageId, Tag};
 use keyfade_vault::files;
 
 use crate::encrypted::PayloadHash;
+use crate::error::{Error, ErrorKind};
+use crate::recipient::Recipient;
 use crate::selection::Record;
-use crate::{Error, ErrorKind, Recipient, typed_text};
+use crate::typed_text;
 
 const FILE_NAME: &str = "journal.txt";
 const MAX_LEN: usize = 1 << 30;
@@ -43,9 +45,9 @@ impl Journal {
     ) -> Result<Self, Error> {
         let path = files::resolved(&directory.join(FILE_NAME));
         let old = if path.exists() { files::read(&path, MAX_LEN)? } else { Default::default() };
-        let mut lines: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').collect();
+        let mut lines: Vec<_> = text::lines_with_ends(&old).collect();
         // A crash may have left half a line, for an update that then never happened.
-        lines.pop_if(|last| !last.ends_with(b"\n") && parse(last).is_err());
+        lines.pop_if(|last| !text::has_line_end(last) && parse(last).is_err());
         let stated = lines.first().and_then(|first| stated_count(first));
         let entries = lines.iter().filter(|line| line.starts_with(LABEL.as_bytes())).count();
         // A journal that was cut off keeps the count that shows it.
@@ -94,7 +96,9 @@ pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>,
     if let Some((number, _)) = lines.last().filter(|_| !ends_with_whole_line(journal)) {
         return Err(cut_off(&format_args!("line {number} has no end")));
     }
-    let read_line = |(number, line): &(usize, zeroize::Zeroizing<String>)| match parse(
+    let read_line =
+        |(number, line): &(usize, zeroize::Zeroizing<String>)| {
+            match parse(
         line.as_bytes(),
     ) {
         Ok((key_id, record)) if key_id == recipient.key_id() => Ok(record),
@@ -105,10 +109,11 @@ pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>,
         Err(error) => Err(Error::damaged(format_args!(
             "cannot use line {number} of the journal: {error}; to go on without that entry, delete \
              it and the line that counts the entries"
-        ))),
-    };
+        )).caused_by(error)),
+    }
+        };
     let records = lines.iter().map(read_line).collect::<Result<Vec<_>, _>>()?;
-    let stated = journal.split(|byte| b"\r\n".contains(byte)).filter_map(stated_count).max();
+    let stated = text::byte_lines(journal).filter_map(stated_count).max();
     match (stated, records.len()) {
         (Some(stated), found) if found < stated => {
             Err(cut_off(&format_args!("it has {found} of its {stated} entries")))
@@ -122,7 +127,7 @@ pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>,
 pub(crate) fn payloads(directory: &Path) -> Payloads {
     let journal = files::read(&directory.join(FILE_NAME), MAX_LEN).unwrap_or_default();
     let mut payloads = Payloads::new();
-    for (_, record) in journal.split(|&byte| byte == b'\n').flat_map(parse) {
+    for (_, record) in text::byte_lines(&journal).flat_map(parse) {
         if let Record::File(id, Some(payload)) = record {
             payloads.entry(id).or_default().push(payload);
         }
@@ -142,8 +147,8 @@ fn stated_count(line: &[u8]) -> Option<usize> {
 
 /// An editor may drop the last line end, so an entry's whole comment counts as one.
 fn ends_with_whole_line(journal: &[u8]) -> bool {
-    let last = journal.rsplit(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-    let last = String::from_utf8_lossy(last).trim().to_lowercase();
+    let last = text::lines_with_ends(journal).last().filter(|line| !text::has_line_end(line));
+    let last = String::from_utf8_lossy(last.unwrap_or_default()).trim().to_lowercase();
     !last.contains(LABEL) || COMMENTS.iter().any(|comment| last.ends_with(&format!("# {comment}")))
 }
 

@@ -7,18 +7,17 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use age_core::format::Stanza;
+use keyfade_stanza::{FileKey, Stanza};
 use keyfade_vault::KeyDirectory;
 
 use crate::encrypted::PayloadHash;
+use crate::error::{Error, ErrorKind, entropy};
 use crate::journal::{self, Journal, Payloads};
-use crate::key_state::KeyState;
-use crate::selection::Record;
-use crate::stanza::{self, Opened};
-use crate::{
-    AskPassphrase, Error, ErrorKind, Recipient, Selection, Window, public_files, typed_text,
-    wrong_key,
-};
+use crate::key_state::{KeyState, Window};
+use crate::recipient::Recipient;
+use crate::selection::{Record, Selection};
+use crate::typed_text::{self, AskPassphrase};
+use crate::{public_files, wrong_key};
 
 /// An open key directory. It holds the directory's lock, so other users wait until it is dropped or
 /// [unlocked](Self::unlock).
@@ -76,9 +75,10 @@ impl Key {
 
     /// The spans of time whose files it still opens, apart from punctures.
     pub fn readable(&self) -> Vec<Range<SystemTime>> {
-        let time = |interval| self.recipient().start_of(interval);
+        let time = |interval| self.recipient().0.start_of(interval);
         self.state
             .secret
+            .puncturable()
             .intervals()
             .into_iter()
             .map(|run| time(run.start)..time(run.end))
@@ -87,7 +87,7 @@ impl Key {
 
     /// How many punctures it stores.
     pub fn punctures(&self) -> usize {
-        self.state.secret.punctures()
+        self.state.secret.puncturable().punctures()
     }
 
     /// Checks that the key would open a file that is encrypted to `recipient` at `now`.
@@ -96,9 +96,8 @@ impl Key {
     ///
     /// [`ErrorKind::Forgotten`] if it has forgotten one of the recipient's tags, or that time.
     pub fn check_would_open(&self, recipient: &Recipient, now: SystemTime) -> Result<(), Error> {
-        let trial =
-            stanza::wrap(recipient, now, &age_core::format::FileKey::init_with_mut(|_| ()))?;
-        let Err(error) = stanza::unwrap_all(&self.state, &[trial]) else { return Ok(()) };
+        let trial = recipient.0.wrap(&FileKey::init_with_mut(|_| ()), now, entropy()?)?;
+        let Err(error) = self.state.unwrap(&[trial]) else { return Ok(()) };
         let has_time = self.readable().iter().any(|span| span.contains(&now));
         let cause = match error.kind() {
             ErrorKind::Forgotten if has_time => "has forgotten a tag of this file; choose another",
@@ -156,15 +155,10 @@ impl Key {
         Ok(self.directory.check_writable()?)
     }
 
-    /// The stanzas that it opens and that have not expired.
-    pub(crate) fn open_stanzas(&self, stanzas: &[Stanza]) -> Result<Vec<Opened>, Error> {
-        self.refuse_expired(stanza::unwrap_all(&self.state, stanzas)?)
-    }
-
     /// The payloads that were under these stanzas when the key forgot them.
     pub(crate) fn payloads_read(&self, stanzas: &[Stanza]) -> Vec<PayloadHash> {
         let payloads = self.payloads.get_or_init(|| journal::payloads(&self.path));
-        let ids = stanza::message_ids(self.recipient(), stanzas);
+        let ids = self.recipient().0.message_ids(stanzas);
         ids.filter_map(|id| payloads.get(&id)).flatten().copied().collect()
     }
 
@@ -203,7 +197,8 @@ impl Key {
             keyfade_vault::Error::OldKeyRemains(_) => Error::new(
                 ErrorKind::Unfinished,
                 format_args!("{:?} has forgotten it, but {error}", self.path),
-            ),
+            )
+            .caused_by(error),
             error => {
                 journal.undo();
                 error.into()
@@ -219,7 +214,7 @@ impl fmt::Debug for Key {
 }
 
 fn passphrase(directory: &Path, ask: AskPassphrase<'_>) -> io::Result<String> {
-    ask(&format!("Passphrase for {directory:?}")).map(typed_text::passphrase)
+    ask(&format!("Passphrase for {directory:?}")).map(typed_text::normalise_passphrase)
 }
 
 fn decode_state(directory: &KeyDirectory, path: &Path) -> Result<KeyState, Error> {

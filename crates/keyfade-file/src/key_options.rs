@@ -1,31 +1,21 @@
 //! Making a key for files.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use keyfade_puncture::TimeTree;
-use keyfade_puncture::pfse::SecretKey;
+use keyfade_stanza::SecretKey;
 use keyfade_vault::{KeyDirectory, Protection};
 
 use crate::clock_record::ClockRecord;
-use crate::error::entropy;
-use crate::key_state::KeyState;
-use crate::{Error, Key, expiry, public_files, recipient, typed_text};
+use crate::error::{Error, entropy};
+use crate::file_names::RECIPIENT_FILE;
+use crate::key::Key;
+use crate::key_state::{KeyState, Window};
+use crate::{expiry, public_files, typed_text};
 
-/// Every key has intervals until the year 2200 at least. In seconds.
-pub const HORIZON: u64 = 7_258_118_400;
 const YEAR: u64 = 366 * 86_400;
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(3600);
-
-/// For how long a key can read a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Window {
-    /// This long from the end of the file's interval.
-    Of(Duration),
-    /// Until it is told to forget.
-    Unlimited,
-}
 
 /// The settings of a new [`Key`].
 #[derive(Clone, Debug)]
@@ -89,7 +79,8 @@ impl KeyOptions {
 
     /// Makes every use of the key need this passphrase.
     pub fn passphrase(mut self, passphrase: impl Into<String>) -> Self {
-        self.protection = self.protection.passphrase(typed_text::passphrase(passphrase.into()));
+        self.protection =
+            self.protection.passphrase(typed_text::normalise_passphrase(passphrase.into()));
         self
     }
 
@@ -108,22 +99,19 @@ impl KeyOptions {
             Window::Unlimited => None,
         };
         let interval = seconds(self.interval, 2 * YEAR, "interval")?;
+        let interval = NonZeroU32::new(interval as u32).expect("from a second to two years");
         let path = directory.as_ref();
         KeyDirectory::check_unused(path)?;
-        let secret = SecretKey::generate(
-            TimeTree::with_epochs(HORIZON / interval)?,
-            self.max_tags,
-            entropy()?,
-        )?;
-        let seed = entropy()?.draw::<64>();
-        let mut state =
-            KeyState::new(secret, interval as u32, if self.post_quantum { &*seed } else { &[] });
-        (state.window, state.read_once) = (window, self.read_once);
+        let mut secret = SecretKey::generate(interval, self.max_tags, entropy()?)?;
+        if self.post_quantum {
+            secret = secret.with_ml_kem(&entropy()?.draw());
+        }
+        let mut state = KeyState::new(secret, window, self.read_once);
         expiry::expired_by(&state, now).apply(&mut state)?;
 
         let bytes = state.to_bytes();
         let mut stored =
-            KeyDirectory::begin_creation(path, recipient::FILE_NAME, &bytes, &self.protection)?;
+            KeyDirectory::begin_creation(path, RECIPIENT_FILE, &bytes, &self.protection)?;
         if window.is_some() {
             ClockRecord::believing(now).store(path, state.recipient.key_id())?;
         }

@@ -6,10 +6,16 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use age::DecryptError;
+use keyfade_stanza::{FileKey, Opened};
+
+use crate::encrypted::{Encrypted, decrypting};
+use crate::error::{Error, ErrorKind};
 use crate::identities::{self, Identity};
-use crate::{
-    Afterwards, AskPassphrase, Encrypted, Error, ErrorKind, Key, MemberKeys, public_files,
-};
+use crate::key::Key;
+use crate::member_keys::MemberKeys;
+use crate::public_files;
+use crate::typed_text::AskPassphrase;
 
 /// The keys and age identities to try on a file.
 #[derive(Default)]
@@ -20,6 +26,24 @@ pub struct Keys {
     pub(crate) plain: Vec<Box<dyn age::Identity>>,
     /// Why each of the other keys that were named cannot be tried.
     pub(crate) unusable: Vec<Error>,
+}
+
+/// Whether to forget a file once it is decrypted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Afterwards {
+    /// Only read-once keys forget it, and they insist on a file for the output.
+    AsEachKeySays,
+    /// Every key that opens it forgets it.
+    Forget,
+    /// No key does.
+    Keep,
+}
+
+/// A file's key, and for each of our keys the file's stanzas that it opens.
+pub(crate) struct Unlocked {
+    pub(crate) file_key: FileKey,
+    pub(crate) opened: Vec<Vec<Opened>>,
 }
 
 impl Keys {
@@ -79,6 +103,34 @@ impl Keys {
         self.plain.push(Box::new(age::scrypt::Identity::new(passphrase.into())));
     }
 
+    /// Finds the file key. One key's failure never stops the others from being tried.
+    pub(crate) fn unlock(&self, file: &Encrypted<impl Read>) -> Result<Unlocked, Error> {
+        let mut failure = Error::from(keyfade_stanza::Error::NotForKey);
+        let mut note = |error| failure = failure.clone().more_telling(error);
+        let mut opened: Vec<_> = (self.ours.iter())
+            .map(|key| key.open_stanzas(file.stanzas()).map_err(&mut note).unwrap_or_default())
+            .collect();
+        let plain: Vec<_> = (self.plain.iter())
+            .filter_map(|identity| {
+                identity
+                    .unwrap_stanzas(file.stanzas())?
+                    .map_err(plain_failure)
+                    .map_err(&mut note)
+                    .ok()
+            })
+            .collect();
+        let named = self.member.keys.unwrap(file.stanzas()).map_err(Error::from);
+        let named = named.map_err(&mut note).unwrap_or_default();
+        self.most_telling_failure().filter(|_| !file.needs_passphrase()).map(note);
+
+        let ours = opened.iter().flatten().map(|stanza| &stanza.file_key);
+        let mut candidates = ours.chain(&plain).chain(&named).peekable();
+        candidates.peek().ok_or(failure)?;
+        let file_key = file.own_key(candidates)?;
+        opened.iter_mut().for_each(|stanzas| stanzas.retain(|stanza| stanza.carries(&file_key)));
+        Ok(Unlocked { file_key, opened })
+    }
+
     /// Reads the identities files, and lists each key directory once.
     fn load(paths: &[impl AsRef<Path>]) -> (Self, BTreeSet<PathBuf>) {
         let (mut keys, mut directories) = (Self::default(), BTreeSet::new());
@@ -117,7 +169,7 @@ impl Keys {
     }
 
     pub(crate) fn most_telling_failure(&self) -> Option<Error> {
-        self.unusable.iter().rev().cloned().reduce(crate::stanza::more_telling)
+        self.unusable.iter().rev().cloned().reduce(Error::more_telling)
     }
 }
 
@@ -137,5 +189,14 @@ impl From<MemberKeys> for Keys {
 impl fmt::Debug for Keys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Keys").field("keyfade", &self.ours).finish_non_exhaustive()
+    }
+}
+
+fn plain_failure(error: DecryptError) -> Error {
+    match error {
+        DecryptError::DecryptionFailed => {
+            Error::new(ErrorKind::NotForKey, "that is not the file's passphrase")
+        }
+        error => decrypting(error),
     }
 }

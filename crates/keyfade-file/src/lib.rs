@@ -29,16 +29,18 @@
 //! Files can also be [addressed to a name](Recipients::add_name), and opened with [`MemberKeys`],
 //! or to part of a [`group`].
 //!
+//! For keys in memory and no I/O, see [`keyfade_stanza`].
+//!
 //! Time always comes in as an argument. Warnings go to the `tracing` crate.
 
 mod authority_file;
-mod bech32;
 mod clock_record;
 mod decrypt;
 mod encrypt;
 mod encrypted;
 mod error;
 mod expiry;
+mod file_names;
 pub mod group;
 mod identities;
 mod journal;
@@ -49,37 +51,33 @@ mod key_state;
 mod keys;
 pub mod list;
 mod member_keys;
-mod name_stanza;
 pub mod openpgp;
 mod output;
 #[doc(hidden)]
 pub mod plugin;
 mod public_files;
 mod recipient;
+mod select;
 mod selection;
-mod stanza;
-#[doc(hidden)]
-pub mod typed_text;
+mod typed_text;
 mod wrong_key;
 
-pub use authority_file::{AUTHORITY_FILE, read_authority};
-pub use decrypt::Afterwards;
+pub use authority_file::read_authority;
 pub use encrypt::Recipients;
-pub use encrypted::{Encrypted, FileLabel};
-pub use error::{Error, ErrorKind};
+pub use encrypted::Encrypted;
+pub use error::{Error, ErrorKind, Remedy};
 pub use expiry::Expiry;
+pub use file_names::AUTHORITY_FILE;
 pub use key::Key;
-#[doc(hidden)]
 pub use key_file_name::key_file_name;
-#[doc(hidden)]
-pub use key_options::HORIZON;
-pub use key_options::{KeyOptions, Window};
-pub use keys::Keys;
+pub use key_options::KeyOptions;
+pub use key_state::Window;
+pub use keyfade_stanza::name::recipient_text as name_recipient_text;
+pub use keyfade_stanza::{FileLabel, HORIZON};
+pub use keys::{Afterwards, Keys};
 pub use member_keys::MemberKeys;
-pub use name_stanza::name_recipient_text;
 pub use output::Output;
 pub use recipient::Recipient;
-pub use selection::{Coverage, Selection, Summary};
-
-/// Asks the user for a passphrase, given a prompt.
-pub type AskPassphrase<'a> = &'a mut dyn FnMut(&str) -> std::io::Result<String>;
+pub use select::{Coverage, Summary};
+pub use selection::Selection;
+pub use typed_text::{AskPassphrase, normalise_passphrase};

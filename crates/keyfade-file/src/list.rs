@@ -3,7 +3,8 @@
 //! A list decides who may decrypt, so whatever could be read in two ways is refused.
 //!
 //! ```
-//! use keyfade_file::list::{List, Remedy};
+//! use keyfade_file::Remedy;
+//! use keyfade_file::list::List;
 //!
 //! # let scratch = tempfile::tempdir()?;
 //! # let path = scratch.path().join("staff.csv");
@@ -17,12 +18,12 @@
 //! ```
 
 mod columns;
-mod entry;
-mod error;
+pub(crate) mod entry;
 mod filter;
 mod headings;
+pub(crate) mod kind;
 mod layout;
-mod removals;
+pub(crate) mod removals;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -35,12 +36,10 @@ use keyfade_identity::Identity;
 use keyfade_vault::files;
 
 pub use self::entry::refuse_run_together;
-pub(crate) use self::entry::unquote;
-pub use self::error::{ListError, Remedy};
 use self::filter::Filter;
+use self::kind::{Kind, Purpose};
 use self::layout::{Layout, Top};
-pub(crate) use self::removals::Removals;
-use crate::Error;
+use crate::error::{Error, undecodable};
 
 const MAX_FILE_LEN: usize = 128 << 20;
 const MAX_LINE_LEN: usize = 1 << 16;
@@ -58,20 +57,6 @@ pub struct List {
     allows_unknown: bool,
 }
 
-/// What a list's entries are, which decides what can be a heading or a comment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Names,
-    Numbers,
-}
-
-/// What a list does. A line that is wrongly skipped in one that removes lets somebody in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Admit,
-    Remove,
-}
-
 /// One row's member.
 pub(crate) struct Entry<'a> {
     pub(crate) line: usize,
@@ -85,7 +70,7 @@ impl List {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         Self::from_bytes(path, &files::read(path, MAX_FILE_LEN)?)
-            .map_err(|error| error.within(format_args!("{path:?}")))
+            .map_err(|error| error.in_file(path))
     }
 
     /// Reads the column with this heading, ignoring case and spacing.
@@ -123,7 +108,7 @@ impl List {
     }
 
     /// The identities, each once, in order. A list of nobody is an error.
-    pub fn identities(&self) -> Result<Vec<Identity>, ListError> {
+    pub fn identities(&self) -> Result<Vec<Identity>, Error> {
         let mut found = Vec::new();
         self.read(Kind::Names, Purpose::Admit, |entry| match entry.is_selected {
             true => entry.text.parse().map(|identity| found.push(identity)),
@@ -137,17 +122,6 @@ impl List {
         Ok(found)
     }
 
-    /// The identities to revoke or take back, each once, in order. One for which `is_member` is false
-    /// is an error, or is left out after [`Self::allow_unknown`].
-    pub fn members(
-        &self,
-        is_member: impl Fn(&Identity) -> bool,
-    ) -> Result<Vec<Identity>, ListError> {
-        let removals = Removals::read(self, Kind::Names, str::parse::<Identity>)?;
-        removals.check(&is_member, "is not a member")?;
-        Ok(removals.entries().filter(|identity| is_member(identity)).cloned().collect())
-    }
-
     /// Gives each entry to `take`, and returns the lines that were skipped on a guess that they are a
     /// title or a heading. A failure names the file and the line.
     pub(crate) fn read<E: Display>(
@@ -155,13 +129,15 @@ impl List {
         kind: Kind,
         purpose: Purpose,
         mut take: impl FnMut(Entry<'_>) -> Result<(), E>,
-    ) -> Result<Vec<(usize, String)>, ListError> {
+    ) -> Result<Vec<(usize, String)>, Error> {
         let mut read = || {
-            let layout = Layout::of(self, kind, purpose)?;
+            let (column, condition) = (self.column.as_deref(), self.conditions.first());
+            let named = column.or(condition.map(|(heading, _)| heading.as_str()));
+            let layout = Layout::of(&self.text, named, column, kind, purpose)?;
             let mut filter = Filter::new(&self.conditions, layout.heading.as_ref())?;
             for row in layout.body(&self.text) {
                 let row = row?;
-                let at = |problem: &dyn Display| ListError::at(row.line, problem);
+                let at = |problem: &dyn Display| Error::at_line(row.line, problem);
                 let is_selected = filter.selects(&row);
                 let text = match entry::in_row(&row, &layout) {
                     Ok(text) => text,
@@ -181,11 +157,11 @@ impl List {
             }
             Ok(layout.skipped)
         };
-        read().map_err(|error: ListError| error.within(&self.path))
+        read().map_err(|error: Error| error.in_file(&self.path))
     }
 
-    pub(crate) fn lists_nobody(&self) -> ListError {
-        Error::damaged(format_args!("{:?} lists nobody", self.path)).into()
+    pub(crate) fn lists_nobody(&self) -> Error {
+        Error::damaged(format_args!("{:?} lists nobody", self.path))
     }
 
     fn from_bytes(path: &Path, file: &[u8]) -> Result<Self, Error> {
@@ -195,15 +171,16 @@ impl List {
             ));
         }
         if text::is_utf16(file) {
-            return Err(Error::damaged(DecodeError::Utf16));
+            return Err(undecodable(DecodeError::Utf16));
         }
         // Bytes that are not UTF-8 do no harm in other columns, and no entry can have their replacement.
-        let text = String::from_utf8_lossy(file).replace('\u{feff}', "");
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        if let Some(index) = text.lines().position(|line| line.len() > MAX_LINE_LEN) {
-            return Err(
-                ListError::at(index + 1, "it is longer than the limit of 65,536 bytes").into()
-            );
+        let decoded = String::from_utf8_lossy(file).replace('\u{feff}', "");
+        let mut text = String::with_capacity(decoded.len() + 1);
+        for (number, line) in (1..).zip(text::lines(&decoded)) {
+            if line.len() > MAX_LINE_LEN {
+                return Err(Error::at_line(number, "it is longer than the limit of 65,536 bytes"));
+            }
+            text.extend([line, "\n"]);
         }
         let path = path.to_owned();
         Ok(Self { path, text, column: None, conditions: Vec::new(), allows_unknown: false })

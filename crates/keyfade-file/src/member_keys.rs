@@ -3,29 +3,26 @@ use std::fmt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use keyfade_core::DecodeError;
 use keyfade_core::encoding::Kind;
 use keyfade_identity::{Address, PeriodKey, Signer};
+use keyfade_stanza::{bech32, name};
 use keyfade_vault::files;
 use zeroize::Zeroizing;
 
-use crate::identities::{self, Identity, LABEL, MAX_FILE_LEN};
-use crate::{Error, ErrorKind, bech32, wrong_key};
+use crate::error::{Error, ErrorKind, Remedy};
+use crate::identities::{self, Identity, Issued, LABEL, MAX_FILE_LEN};
+use crate::wrong_key;
 
 const HEADING: &str = "# Secret keys from a keyfade authority. `keyfade inspect` describes them.\n";
 
 /// A member's key file: what an authority has issued, for any number of periods.
 ///
 /// It is also an identities file for age, with one key to a line.
-// Keys stay encoded, so that opening a file checks one key and not every period's.
 #[derive(Default)]
 pub struct MemberKeys {
-    keys: BTreeMap<Address, Zeroizing<Vec<u8>>>,
+    pub(crate) keys: name::Keys,
     signers: BTreeMap<Address, Zeroizing<Vec<u8>>>,
 }
-
-/// One line of a key file.
-pub(crate) struct Issued(Address, Zeroizing<Vec<u8>>);
 
 impl MemberKeys {
     /// Reads a key file.
@@ -48,7 +45,10 @@ impl MemberKeys {
     /// The file's contents, in a buffer that is wiped on drop.
     pub fn to_text(&self) -> Result<impl AsRef<[u8]> + use<>, Error> {
         // age tries the lines in order, and the newest key is the likeliest.
-        let lines = || self.keys.values().rev().chain(self.signers.values());
+        let lines = || {
+            let keys = self.keys.iter().rev().map(|(_, key)| key);
+            keys.chain(self.signers.values().map(|signer| &signer[..]))
+        };
         let len = lines().map(|bytes| bech32::encoded_len(LABEL, bytes) + 1).sum::<usize>();
         if HEADING.len() + len > MAX_FILE_LEN {
             return Err(Error::damaged(
@@ -66,7 +66,7 @@ impl MemberKeys {
 
     /// Adds a key to decrypt with.
     pub fn insert(&mut self, key: &PeriodKey) {
-        self.keys.insert(key.address().clone(), key.to_bytes().as_ref().to_vec().into());
+        self.keys.insert(key);
     }
 
     /// Adds a key to sign with, in place of the member's other one for that period.
@@ -77,14 +77,13 @@ impl MemberKeys {
     }
 
     /// Drops the signers of periods that ended by `now`. They could only help a thief to backdate.
-    #[doc(hidden)]
     pub fn drop_past_signers(&mut self, now: SystemTime) {
         self.signers.retain(|address, _| address.period().end().is_none_or(|end| now < end));
     }
 
     /// What it can decrypt, by authority, identity, period and master key.
     pub fn addresses(&self) -> impl DoubleEndedIterator<Item = &Address> {
-        self.keys.keys()
+        self.keys.iter().map(|(address, _)| address)
     }
 
     /// The key to sign with at `now`, under the newest master key.
@@ -94,50 +93,27 @@ impl MemberKeys {
         let (newest, bytes) = current.next_back().ok_or_else(|| {
             Error::new(
                 ErrorKind::Expired,
-                "the key file has no key for the current period; run `keyfade authority fetch`",
+                "the key file has no key for the current period; ask the authority for it",
             )
+            .with(Remedy::FetchKey)
         })?;
         if current.any(|(other, _)| !other.has_holder_of(newest)) {
             return Err(Error::usage("the key file holds several members' keys; keep just one's"));
         }
-        Signer::from_bytes(bytes).map_err(unusable)
+        Ok(Signer::from_bytes(bytes).map_err(keyfade_stanza::Error::BadMemberKey)?)
     }
 
     pub(crate) fn add(&mut self, Issued(address, bytes): Issued) {
-        let list = if Kind::Signer.labels(&bytes) { &mut self.signers } else { &mut self.keys };
-        list.insert(address, bytes);
-    }
-
-    pub(crate) fn holds(&self, address: &Address) -> bool {
-        self.keys.contains_key(address)
-    }
-
-    pub(crate) fn key(&self, address: &Address) -> Result<PeriodKey, Error> {
-        PeriodKey::from_bytes(self.keys.get(address).map_or(&[], |bytes| bytes)).map_err(unusable)
-    }
-
-    /// The held addresses on either side of this one. One of them differs from it least.
-    pub(crate) fn neighbours(&self, address: &Address) -> impl Iterator<Item = &Address> {
-        let before = self.keys.range(..address).next_back();
-        before.into_iter().chain(self.keys.range(address..).next()).map(|(held, _)| held)
+        if Kind::Signer.labels(&bytes) {
+            self.signers.insert(address, bytes);
+        } else {
+            self.keys.insert_encoded(address, &bytes);
+        }
     }
 }
 
 impl fmt::Debug for MemberKeys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemberKeys").field("keys", &self.keys.len()).finish_non_exhaustive()
+        f.debug_struct("MemberKeys").field("keys", &self.keys).finish_non_exhaustive()
     }
-}
-
-impl Issued {
-    pub(crate) fn new(bytes: Zeroizing<Vec<u8>>) -> Result<Self, DecodeError> {
-        if !Kind::PeriodKey.labels(&bytes) && !Kind::Signer.labels(&bytes) {
-            return Err(DecodeError::WrongKind);
-        }
-        Ok(Self(Address::of(&bytes)?, bytes))
-    }
-}
-
-fn unusable(error: DecodeError) -> Error {
-    Error::damaged(format_args!("cannot use the member's key: {error}"))
 }

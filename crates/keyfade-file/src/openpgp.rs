@@ -12,12 +12,13 @@ use std::time::Duration;
 use keyfade_vault::files;
 use tempfile::NamedTempFile;
 
-use crate::{Error, Recipient, Recipients, typed_text};
+use crate::encrypt::Recipients;
+use crate::error::Error;
+use crate::recipient::Recipient;
+use crate::typed_text;
 
 const PURPOSE_NAME: &str = "purpose@keyfade.invalid";
 const PURPOSE: &str = "recipient-v1";
-const SIGNATURE_START: &[u8] = b"-----BEGIN PGP SIGNATURE-----";
-const SIGNATURE_END: &[u8] = b"-----END PGP SIGNATURE-----";
 
 /// Returns the text of a signed recipient. `signer` is anything that gpg takes for a key.
 pub fn sign(recipient: &Recipient, signer: &str, valid_for: Duration) -> Result<String, Error> {
@@ -58,7 +59,7 @@ pub fn verify(path: impl AsRef<Path>, fingerprint: &str) -> Result<Recipient, Er
     let path = path.as_ref();
     let file = files::read(path, typed_text::MAX_FILE_LEN)?;
     let check = || {
-        let (text, signature) = split(&file);
+        let (text, signature) = typed_text::split_signatures(&file);
         let mut listed = Recipients::default();
         listed.add_text(&text)?;
         let ([recipient], false) = (listed.keyfade_recipients(), signature.is_empty()) else {
@@ -72,24 +73,12 @@ pub fn verify(path: impl AsRef<Path>, fingerprint: &str) -> Result<Recipient, Er
             .map_err(Error::damaged)?;
         Ok(recipient.clone())
     };
-    check().map_err(|error| error.within(format_args!("{path:?}")))
-}
-
-/// A file's text, with blank lines in place of its signatures, and those signatures.
-pub(crate) fn split(file: &[u8]) -> (Vec<u8>, Vec<u8>) {
-    let (mut text, mut signatures, mut inside) = (Vec::new(), Vec::new(), false);
-    for line in file.split_inclusive(|&byte| byte == b'\n') {
-        inside |= line.trim_ascii() == SIGNATURE_START;
-        if inside { &mut signatures } else { &mut text }.extend(line);
-        text.extend(inside.then_some(b'\n'));
-        inside &= line.trim_ascii() != SIGNATURE_END;
-    }
-    // An unfinished signature might have swallowed recipients.
-    if inside { (file.to_vec(), Vec::new()) } else { (text, signatures) }
+    check().map_err(|error| error.in_file(path))
 }
 
 /// gpg exits with 0 for any known signer and any purpose, so its status lines decide.
 fn check_status(status: &str, fingerprint: &str) -> Result<(), &'static str> {
+    // Only LF ends a status line. Splitting at CR too could let a user ID pose as a line.
     let lines: Vec<Vec<&str>> = status
         .lines()
         .filter_map(|line| Some(line.strip_prefix("[GNUPG:] ")?.split(' ').collect()))
@@ -129,12 +118,13 @@ fn gpg(
     files: &[&Path],
 ) -> Result<Output, Error> {
     let output = Command::new("gpg").args(options).arg("--").args(files).output();
-    output.map_err(|cause| Error::local(format_args!("cannot run gpg: {cause}")))
+    output.map_err(|cause| Error::local(format_args!("cannot run gpg: {cause}")).caused_by(cause))
 }
 
 fn scratch_file(contents: &[u8]) -> Result<NamedTempFile, Error> {
     let written = NamedTempFile::new().and_then(|mut file| file.write_all(contents).map(|()| file));
     written.map_err(|cause| {
         Error::local(format_args!("cannot write a temporary file for gpg: {cause}"))
+            .caused_by(cause)
     })
 }

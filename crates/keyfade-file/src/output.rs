@@ -5,12 +5,13 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use keyfade_core::encoding::Kind;
+use keyfade_core::text;
 use keyfade_vault::{files, platform};
 use subtle::ConstantTimeEq;
 use tempfile::TempPath;
 use zeroize::Zeroizing;
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Remedy};
 
 /// Where a result goes. A file appears whole at [`Self::finish`], or not at all.
 #[derive(Debug)]
@@ -83,8 +84,7 @@ impl Output {
         }
     }
 
-    /// Whether a person is watching it.
-    #[doc(hidden)]
+    /// Whether it is a terminal.
     pub fn is_terminal(&self) -> bool {
         self.file.is_terminal()
     }
@@ -112,7 +112,8 @@ impl Output {
             io::ErrorKind::AlreadyExists => Error::new(
                 ErrorKind::OutputExists,
                 format_args!("{target:?} exists, and may be the only copy of what it holds"),
-            ),
+            )
+            .with(Remedy::ForceOutput),
             _ => keyfade_vault::Error::io("write", &target)(cause).into(),
         })?;
         if durable {
@@ -238,7 +239,7 @@ fn holds_a_key(path: &Path) -> bool {
         .any(|kind| kind.labels(&start))
         || is_register
         || start.chunks(4096).any(|slot| Kind::Anchor.labels(slot))
-        || start.split(|&byte| byte == b'\n').any(is_key)
+        || text::byte_lines(&start).any(is_key)
 }
 
 impl Write for Output {

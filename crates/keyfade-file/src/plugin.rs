@@ -4,7 +4,6 @@
 //! written its output, so a damaged copy would destroy the good one.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -12,27 +11,32 @@ use std::time::SystemTime;
 use age_core::format::{FileKey, Stanza};
 use age_core::secrecy::ExposeSecret;
 use data_encoding::BASE64_NOPAD;
+use keyfade_stanza::{FileLabel, POST_QUANTUM_LABEL, Recipient, is_grease, is_keyfade, name};
 use zeroize::Zeroizing;
 
 use crate::decrypt::refuse_read_once;
+use crate::error::{Error, ErrorKind, entropy};
 use crate::identities::{self, Identity};
-use crate::{
-    AskPassphrase, Error, ErrorKind, Key, MemberKeys, Recipient, name_stanza, public_files, stanza,
-};
+use crate::key::Key;
+use crate::member_keys::MemberKeys;
+use crate::typed_text::AskPassphrase;
+use crate::{public_files, wrong_key};
 
 /// Twice the largest header that age accepts, and its largest identities file.
 const MAX_INPUT_LEN: u64 = 20 << 20;
 const COLUMNS: usize = 64;
 
-/// Runs one state machine. `passphrase` is tried before age is asked to prompt.
+/// Runs one state machine. `passphrase` is tried before age is asked to prompt, and `describe`
+/// turns an error into the message that age shows.
 pub fn run(
     state_machine: &str,
     input: impl BufRead,
     output: impl Write,
     now: SystemTime,
     passphrase: Option<AskPassphrase<'_>>,
+    describe: fn(&Error) -> String,
 ) -> io::Result<()> {
-    let mut client = Client { input: input.take(MAX_INPUT_LEN), output };
+    let mut client = Client { input: input.take(MAX_INPUT_LEN), output, describe };
     match state_machine {
         "recipient-v1" => wrap(&mut client, now, passphrase)?,
         "identity-v1" => unwrap(&mut client, now, passphrase)?,
@@ -51,17 +55,17 @@ fn wrap(
     mut passphrase: Option<AskPassphrase<'_>>,
 ) -> io::Result<()> {
     let commands = client.receive_all()?;
-    let (mut recipients, mut names) = (Vec::new(), Vec::new());
+    let (mut recipients, mut names) = (Vec::<Recipient>::new(), Vec::new());
     for (command, kind) in [("add-recipient", "recipient"), ("add-identity", "identity")] {
         for (index, text) in arguments(&commands, command).enumerate() {
             let add = |recipient: Recipient| recipient.merge_into(&mut recipients);
-            let added = match name_stanza::parse_recipient(text) {
+            let added = match name::parse_recipient(text) {
                 _ if kind == "identity" => {
                     let mut ask = |prompt: &str| client.passphrase(&mut passphrase, prompt);
                     recipient_of(text, now, &mut ask).map(add)
                 }
-                Some(name) => name.map(|name| names.push(name)),
-                None => text.parse().map(add),
+                Some(name) => name.map(|name| names.push(name)).map_err(Error::from),
+                None => text.parse().map(add).map_err(Error::from),
             };
             if let Err(error) = added {
                 return client.tell(&format!("error {kind} {index}"), error);
@@ -71,11 +75,8 @@ fn wrap(
     if commands.iter().any(|command| command.tag == "extension-labels") {
         let post_quantum = recipients.iter().all(Recipient::is_post_quantum)
             && names.iter().all(|name| name.scheme().is_post_quantum());
-        let line = if post_quantum {
-            format!("labels {}", stanza::POST_QUANTUM_LABEL)
-        } else {
-            "labels".into()
-        };
+        let line =
+            if post_quantum { format!("labels {POST_QUANTUM_LABEL}") } else { "labels".into() };
         client.call(&line, &[])?;
     }
     for (file, command) in
@@ -83,8 +84,8 @@ fn wrap(
     {
         let file_key =
             FileKey::new(Box::new(command.body[..].try_into().map_err(io::Error::other)?));
-        let forgettable = recipients.iter().map(|one| stanza::wrap(one, now, &file_key));
-        let named = names.iter().map(|name| name_stanza::wrap(name, now, &file_key));
+        let forgettable = recipients.iter().map(|one| Ok(one.wrap(&file_key, now, entropy()?)?));
+        let named = names.iter().map(|to| Ok(name::wrap(to, &file_key, now, entropy()?)));
         for wrapped in forgettable.chain(named) {
             match wrapped {
                 Ok(Stanza { tag, args, body }) => {
@@ -112,12 +113,11 @@ fn unwrap(
             files.entry(file).or_default().push(stanza);
         }
     }
-    files.retain(|_, stanzas| stanzas.iter().any(stanza::is_keyfade));
+    files.retain(|_, stanzas| stanzas.iter().any(is_keyfade));
 
     // An error stops age from trying its other identities, so a failure is only a message. But sops
     // shows no messages. It gives each recipient a file of its own, which no other identity opens.
-    let is_sole =
-        |stanzas: &Vec<Stanza>| stanzas.iter().filter(|it| !stanza::is_grease(it)).count() == 1;
+    let is_sole = |stanzas: &Vec<Stanza>| stanzas.iter().filter(|it| !is_grease(it)).count() == 1;
     let fails =
         if files.len() == 1 && files.values().all(is_sole) { "error internal" } else { "msg" };
     let mut failure = None;
@@ -135,7 +135,7 @@ fn unwrap(
             Ok(Identity::Age(..)) => Err(not_ours()),
             Err(error) => Err(error),
         };
-        if files.values().flatten().all(|stanza| stanza::label(stanza).is_none()) {
+        if files.values().flatten().all(|stanza| FileLabel::of(stanza).is_none()) {
             continue;
         }
         let mut is_its_key = false;
@@ -167,7 +167,7 @@ fn unwrap(
         }
     }
     let refusal = answer(client, &mut files, |stanzas| {
-        let opened = name_stanza::unwrap_all(&member, stanzas)?;
+        let opened = member.keys.unwrap(stanzas)?;
         Ok(opened.into_iter().next().map(|file_key| (file_key, None)))
     })?;
     let failure = refusal.or(failure).filter(|_| !files.is_empty());
@@ -187,7 +187,7 @@ fn answer(
             Ok(Some((file_key, notice))) => {
                 if let Some(notice) = notice {
                     tracing::warn!("{notice}");
-                    client.tell("msg", notice)?;
+                    client.call("msg", notice.as_bytes())?;
                 }
                 client.call(&format!("file-key {file}"), file_key.expose_secret())?;
                 continue;
@@ -215,9 +215,9 @@ fn recipient_of(
     match identities::parse(identity)? {
         Identity::Directory(path) => {
             let key = Key::peek(path, ask)?;
-            key.check_would_open(key.recipient(), now).map(|()| key.recipient().clone())
+            key.check_would_open(key.recipient(), now).map(|()| key.recipient().0.clone())
         }
-        Identity::Member(_) => Err(name_stanza::key_is_no_recipient()),
+        Identity::Member(_) => Err(wrong_key::key_is_no_recipient()),
         Identity::Age(..) => Err(not_ours()),
     }
 }
@@ -230,6 +230,7 @@ fn not_ours() -> Error {
 struct Client<R, W> {
     input: R,
     output: W,
+    describe: fn(&Error) -> String,
 }
 
 impl<R: BufRead, W: Write> Client<R, W> {
@@ -245,8 +246,8 @@ impl<R: BufRead, W: Write> Client<R, W> {
         self.receive()
     }
 
-    fn tell(&mut self, line: &str, message: impl Display) -> io::Result<()> {
-        self.call(line, message.to_string().as_bytes()).map(drop)
+    fn tell(&mut self, line: &str, error: Error) -> io::Result<()> {
+        self.call(line, (self.describe)(&error).as_bytes()).map(drop)
     }
 
     fn passphrase(

@@ -4,25 +4,30 @@
 
 use std::path::Path;
 
-use age_core::format::Stanza;
+use keyfade_stanza::{FileLabel, Stanza};
 use keyfade_vault::files;
 
+use crate::error::Error;
+use crate::file_names::{IDENTITY_FILE, RECIPIENT_FILE};
 use crate::key_state::KeyState;
-use crate::{Error, Recipient, identities, recipient, stanza, typed_text};
+use crate::recipient::Recipient;
+use crate::{identities, typed_text};
 
 /// Writes each one that is missing or out of date, as after a move. `recipient.txt` comes last,
 /// because it completes a new key.
 pub(crate) fn write(directory: &Path, state: &KeyState) -> Result<(), Error> {
     let identity = (!state.read_once).then(|| identities::file_for(directory, &state.recipient));
     let wanted = [
-        (identities::FILE_NAME, identity.transpose()?),
-        (recipient::FILE_NAME, Some(format!("{}\n", state.recipient))),
+        (IDENTITY_FILE, identity.transpose()?),
+        (RECIPIENT_FILE, Some(format!("{}\n", state.recipient))),
     ];
     for (name, text) in wanted.into_iter().filter_map(|(name, text)| Some((name, text?))) {
         let path = directory.join(name);
         let old = files::read(&path, typed_text::MAX_FILE_LEN).unwrap_or_default();
         // Someone may have added a key of their own.
-        let is_ours = |line: &str| Recipient::is_meant_by(line) || identities::is_meant_by(line);
+        let is_ours = |line: &str| {
+            keyfade_stanza::Recipient::is_meant_by(line) || identities::is_meant_by(line)
+        };
         let only_ours = typed_text::lines(&old)
             .is_ok_and(|lines| lines.len() <= 1 && lines.iter().all(|(_, line)| is_ours(line)));
         if only_ours && *old != text.as_bytes() {
@@ -45,11 +50,11 @@ pub(crate) fn warn_if_replaced(directory: &Path, recipient: &Recipient) {
 /// Whether any stanza may be for the key in `directory`.
 pub(crate) fn may_open(directory: &Path, stanzas: &[Stanza]) -> bool {
     let published = Recipient::of_directory(directory).ok().map(|recipient| recipient.key_id());
-    let mut labels = stanzas.iter().filter_map(|stanza| stanza::label(stanza)?.ok());
-    labels.any(|(label, _)| published.is_none_or(|id| id == *label.key_id()))
+    let mut labels = stanzas.iter().filter_map(|stanza| FileLabel::of(stanza)?.ok());
+    labels.any(|label| published.is_none_or(|id| id == label.key_id()))
 }
 
 /// Only a read-once key has no `identity.txt`.
 pub(crate) fn look_read_once(directory: &Path) -> bool {
-    !directory.join(identities::FILE_NAME).exists()
+    !directory.join(IDENTITY_FILE).exists()
 }

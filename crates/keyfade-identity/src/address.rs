@@ -50,19 +50,17 @@ impl Address {
     }
 
     /// The fingerprint of that master key.
-    #[doc(hidden)]
     pub fn master(&self) -> [u8; 8] {
         self.master
     }
 
-    /// Whether both are of one identity under one authority, at any time.
-    #[doc(hidden)]
+    /// Whether both addresses have the same identity and authority, whatever their periods.
     pub fn has_holder_of(&self, other: &Self) -> bool {
         (self.authority, &self.identity) == (other.authority, &other.identity)
     }
 
-    /// Names the weightiest way in which this is not `expected`.
-    #[doc(hidden)]
+    /// Fails unless this equals `expected`. The error names the first difference among authority,
+    /// identity, period and master key.
     pub fn must_be(&self, expected: &Self) -> Result<(), Error> {
         if self.authority != expected.authority {
             Err(Error::WrongAuthority { found: self.authority, expected: expected.authority })

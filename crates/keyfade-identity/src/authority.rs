@@ -164,8 +164,8 @@ impl Authority {
         Ok(authority)
     }
 
-    /// Whether `proof` is [`AuthoritySecret::vouch_for`](crate::AuthoritySecret::vouch_for)'s.
-    #[doc(hidden)]
+    /// Whether this authority made `proof` for `channel`, with
+    /// [`AuthoritySecret::vouch_for`](crate::AuthoritySecret::vouch_for).
     #[must_use]
     pub fn has_vouched_for(&self, channel: &[u8], proof: &[u8]) -> bool {
         self.latest().certifier.verifies(Purpose::Service, channel, proof)

@@ -95,8 +95,7 @@ impl AuthoritySecret {
         Ok(Signer::certified(address, &self.masters[usize::from(number) - 1].certifier))
     }
 
-    /// Proves to the other end of a channel, named by its binding, that this end is the authority.
-    #[doc(hidden)]
+    /// Signs a TLS channel binding, which proves to the peer that this end is the authority.
     pub fn vouch_for(&self, channel: &[u8], mut entropy: Entropy) -> Vec<u8> {
         let certifier = &self.masters[self.masters.len() - 1].certifier;
         certifier.sign(Purpose::Service, channel, &entropy.draw())

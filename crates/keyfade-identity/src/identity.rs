@@ -25,8 +25,7 @@ impl Identity {
         &self.0
     }
 
-    /// Accepts the canonical spelling alone.
-    #[doc(hidden)]
+    /// Decodes UTF-8. Unlike `parse`, it refuses every spelling but the canonical one.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
         let parsed = str::from_utf8(bytes).ok().and_then(|text| text.parse::<Self>().ok());
         parsed.filter(|parsed| parsed.0.as_bytes() == bytes).ok_or(DecodeError::Invalid("identity"))

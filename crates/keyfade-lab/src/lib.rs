@@ -1,7 +1,7 @@
 //! Benchmarks, planners, the report and the `try` demonstration.
 //!
 //! This crate is internal to keyfade and its interface is not promised.
-#![doc(hidden)]
+#![allow(missing_docs, reason = "the crate is internal")]
 
 pub mod bench;
 pub mod demo;

@@ -32,8 +32,10 @@ mod scalar;
 
 pub(crate) use scalar::Scalar;
 
-/// An instruction set. All give the same results.
+/// An instruction set. All give the same results, and keys pick the fastest by themselves, so only
+/// benchmarks and tests need to choose one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Backend {
     /// Portable code.
     Scalar,

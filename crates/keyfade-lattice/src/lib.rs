@@ -40,7 +40,6 @@ mod trapdoor;
 mod user_key;
 mod wiped;
 
-#[doc(hidden)]
 pub use backend::Backend;
 pub use gpu::{Gpu, GpuError};
 pub use keyfade_core::{DecodeError, Entropy, SharedSecret};

@@ -102,7 +102,6 @@ impl MasterKey {
 
     /// Forces a back end, here and in the keys that come from this one. Panics unless it is
     /// available and computes the same centres, bit for bit.
-    #[doc(hidden)]
     pub fn with_backend(mut self, backend: Backend) -> Self {
         self.public = self.public.with_backend(backend);
         let same = with_wiped_stack(|| self.digest_centres().ct_eq(&self.centres_digest));
@@ -111,7 +110,6 @@ impl MasterKey {
     }
 
     /// [`generate`](Self::generate) on a forced back end. Panics unless it is available.
-    #[doc(hidden)]
     pub fn generate_with_backend(set: ParameterSet, entropy: Entropy, backend: Backend) -> Self {
         Self::generate_on(set.params(), backend, entropy)
     }

@@ -85,7 +85,6 @@ impl PublicKey {
     }
 
     /// Forces a back end. Panics unless it is available.
-    #[doc(hidden)]
     pub fn with_backend(self, backend: Backend) -> Self {
         assert!(backend.is_available(), "this processor lacks {}", backend.name());
         Self { backend, ..self }

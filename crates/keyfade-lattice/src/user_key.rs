@@ -98,7 +98,6 @@ impl UserKey {
     }
 
     /// Forces a back end. Panics unless it is available.
-    #[doc(hidden)]
     pub fn with_backend(mut self, backend: Backend) -> Self {
         self.recipient.public = self.recipient.public.with_backend(backend);
         self

@@ -66,7 +66,6 @@ impl TimeTree {
     }
 
     /// The child numbers, from 1, that lead from the root to `epoch`.
-    #[doc(hidden)]
     pub fn path(&self, epoch: u64) -> Result<Vec<NonZeroU32>, Error> {
         if epoch >= self.epochs() {
             return Err(Error::NoSuchEpoch(epoch));

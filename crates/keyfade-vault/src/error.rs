@@ -26,7 +26,7 @@ pub enum Error {
     #[error("{0:?} already holds a key; choose another directory")]
     KeyExists(PathBuf),
     /// The directory's key was never finished, so nothing can have been encrypted to it.
-    #[error("making the key in {0:?} was interrupted; run that command again")]
+    #[error("making the key in {0:?} was interrupted; make it again")]
     Interrupted(PathBuf),
     /// The new version of a key is in use, but the old one's anchor may still be on the disk.
     #[error("the key's previous version may stay recoverable until its next use: {0}")]

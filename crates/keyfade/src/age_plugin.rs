@@ -5,7 +5,7 @@ use clap::Parser;
 use keyfade_vault::platform::Parent;
 
 use crate::failure::Failure;
-use crate::{process, terminal};
+use crate::{hints, process, terminal};
 
 /// The plugin through which age and sops use keyfade keys
 ///
@@ -34,6 +34,7 @@ pub(crate) fn run() -> Result<(), Failure> {
         io::stdout().lock(),
         SystemTime::now(),
         passphrase,
+        hints::describe,
     )
     .map_err(Failure::other)
 }

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use crate::hints;
+
 pub(crate) const EXIT_CODES: &str = "\
 Exit codes:
   0  done
@@ -93,16 +95,13 @@ impl From<keyfade_file::Error> for Failure {
     fn from(error: keyfade_file::Error) -> Self {
         use keyfade_file::ErrorKind;
         let code = match error.kind() {
-            ErrorKind::Usage => Code::Usage,
+            ErrorKind::Usage | ErrorKind::OutputExists => Code::Usage,
             ErrorKind::NotForKey => Code::NotForKey,
             ErrorKind::Forgotten | ErrorKind::Expired => Code::Forgotten,
             ErrorKind::Damaged | ErrorKind::Replaced => Code::Damaged,
-            ErrorKind::OutputExists => {
-                return Self::usage(error).and("name another file, or add --force to replace it");
-            }
             _ => Code::Other,
         };
-        Self::new(code, error)
+        Self::new(code, hints::describe(&error))
     }
 }
 
@@ -116,7 +115,7 @@ impl From<keyfade_authority::Error> for Failure {
             ErrorKind::Damaged => Code::Damaged,
             _ => Code::Other,
         };
-        Self::new(code, error)
+        Self::new(code, format_args!("{error}{}", error.remedy().map_or("", hints::authority_hint)))
     }
 }
 

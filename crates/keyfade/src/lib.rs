@@ -1,8 +1,7 @@
 //! The programs `keyfade`, `age-plugin-keyfade` and `keyfade-gpg`: arguments and messages.
 //!
-//! This library exists only to be shared by those three, and is not promised. The work happens in
+//! This library is internal: it exists only to be shared by those three. The work happens in
 //! `keyfade-net`, `keyfade-file` and `keyfade-puncture`.
-#![doc(hidden)]
 #![cfg_attr(
     not(all(feature = "authority", feature = "lab")),
     allow(dead_code, reason = "the commands share their helpers")
@@ -15,6 +14,7 @@ mod commands;
 mod failure;
 #[cfg(feature = "files")]
 mod gpg_front;
+mod hints;
 mod input_guard;
 mod log;
 #[cfg(feature = "server")]
@@ -31,15 +31,18 @@ use std::process::ExitCode;
 
 use crate::failure::Failure;
 
+/// Runs `keyfade`.
 pub fn keyfade() -> ExitCode {
     arguments::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
+/// Runs `age-plugin-keyfade`.
 #[cfg(feature = "files")]
 pub fn age_plugin() -> ExitCode {
     age_plugin::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
+/// Runs `keyfade-gpg`.
 #[cfg(feature = "files")]
 pub fn gpg_front() -> ExitCode {
     gpg_front::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)

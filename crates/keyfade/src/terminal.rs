@@ -41,7 +41,7 @@ pub(crate) fn first_line(path: &Path) -> io::Result<String> {
     let file = keyfade_vault::files::read(path, 1 << 16).map_err(io::Error::other)?;
     let text = str::from_utf8(&file)
         .map_err(|_| io::Error::other(format!("{path:?} is not UTF-8 text")))?;
-    Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().into())
+    Ok(keyfade_core::text::passphrase_line(text).into())
 }
 
 /// Asks twice, since a mistyped passphrase would lose everything.

@@ -20,7 +20,7 @@ class BroadcastAudience(NativeObject):
                 _native.audience_add(self._handle, *run)
 
     def remove(self, *users: int | range | str) -> None:
-        """Takes users out, if they are in."""
+        """Takes users out. It is an error if a user, or all of a range, was never added."""
         for run in _runs(users):
             if isinstance(run, str):
                 _native.audience_remove_name(self._handle, run)

@@ -14,8 +14,7 @@ use keyfade_broadcast::{Entropy, OutOfContent};
 use keyfade_core::hash;
 use keyfade_vault::files;
 
-use crate::Error;
-use crate::error::entropy;
+use crate::error::{Error, entropy};
 
 const MAX_LEN: usize = 64 << 20;
 const MIN_LEN: usize = 16;

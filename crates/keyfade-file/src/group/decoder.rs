@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::contents::Contents;
 use super::stream;
-use crate::Error;
+use crate::error::Error;
 
 /// Once the decoder has answered, it gets this many times its slowest answer, and at least `LEAST_WAIT`.
 const PATIENCE: u32 = 10;

@@ -7,11 +7,16 @@ use keyfade_broadcast::{Audience, DecodeError, MasterKey, Parameters};
 use keyfade_core::encoding::Kind;
 use keyfade_vault::{KeyDirectory, Protection, files};
 
-use super::{Group, PUBLIC_FILE, key_files, records, stream};
-use crate::error::entropy;
-use crate::{AskPassphrase, Error, Output, typed_text};
+use super::public_file::Group;
+use super::{records, stream};
+use crate::error::{Error, Remedy, entropy};
+use crate::file_names::PUBLIC_FILE;
+use crate::output::Output;
+use crate::typed_text::{self, AskPassphrase};
 
 const REGISTER: &str = "register";
+/// The longest user key, with room for `gw` at twenty million users.
+pub(super) const MAX_KEY_LEN: usize = 2 << 30;
 
 /// The settings of a new group.
 #[derive(Debug)]
@@ -42,7 +47,10 @@ impl GroupOptions {
 
     /// Encrypts the master key.
     pub fn passphrase(self, passphrase: String) -> Self {
-        Self { protection: self.protection.passphrase(typed_text::passphrase(passphrase)), ..self }
+        Self {
+            protection: self.protection.passphrase(typed_text::normalise_passphrase(passphrase)),
+            ..self
+        }
     }
 
     /// Makes the group, unless it cannot fit on this machine. An existing key is never overwritten.
@@ -62,7 +70,7 @@ impl GroupOptions {
             return Err(too_large("using this group", needed, total, "memory"));
         }
 
-        if parameters.user_key_len() + 256 > key_files::MAX_KEY_LEN as u64 {
+        if parameters.user_key_len() + 256 > MAX_KEY_LEN as u64 {
             return Err(Error::damaged(
                 "a user's key would be past the limit of 2 GiB for a key file",
             ));
@@ -93,7 +101,8 @@ impl GroupDirectory {
     /// Opens a group. It finishes an interrupted revocation, and writes a missing `group.pub` again.
     pub fn open(path: impl AsRef<Path>, ask: AskPassphrase<'_>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let passphrase = || ask(&format!("Passphrase for {path:?}")).map(typed_text::passphrase);
+        let passphrase =
+            || ask(&format!("Passphrase for {path:?}")).map(typed_text::normalise_passphrase);
         let lock = KeyDirectory::open_with(path, passphrase)?;
         let master = MasterKey::from_bytes(lock.key()).map_err(|error| match error {
             DecodeError::WrongKind => {
@@ -227,10 +236,11 @@ pub(super) fn require_disk(path: &Path, needed: u64, what: &str) -> Result<(), E
 fn too_large(what: &str, needed: u64, available: u64, resource: &str) -> Error {
     Error::damaged(format_args!(
         "{what} would take {} MB, which does not fit in this machine's {} MB of {resource}; \
-         `keyfade plan group` compares the schemes' sizes",
+         another scheme may be smaller",
         needed.div_ceil(1_000_000),
         available / 1_000_000
     ))
+    .with(Remedy::CompareSchemes)
 }
 
 fn write_register(

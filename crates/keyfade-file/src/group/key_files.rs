@@ -8,13 +8,11 @@ use keyfade_vault::files;
 use rayon::prelude::*;
 use subtle::ConstantTimeEq;
 
-use super::GroupDirectory;
-use super::directory::require_disk;
-use crate::error::entropy;
-use crate::{Error, ErrorKind, Output, key_file_name};
+use super::directory::{GroupDirectory, MAX_KEY_LEN, require_disk};
+use crate::error::{Error, ErrorKind, Remedy, entropy};
+use crate::key_file_name::key_file_name;
+use crate::output::Output;
 
-/// Room for `gw` at twenty million users.
-pub(super) const MAX_KEY_LEN: usize = 2 << 30;
 /// A larger key keeps all cores busy by itself.
 const MAX_SMALL_KEY_LEN: u64 = 1 << 18;
 /// What a filesystem usually takes for the smallest file.
@@ -26,10 +24,9 @@ pub fn read_user_key(path: impl AsRef<Path>) -> Result<UserKey, Error> {
     let not_one = || {
         Error::new(
             ErrorKind::NotForKey,
-            format_args!(
-                "{path:?} is not the key of a group's user; `keyfade group issue` makes those"
-            ),
+            format_args!("{path:?} is not the key of a group's user; get one from the group"),
         )
+        .with(Remedy::IssueUserKey)
     };
     if path.is_dir() {
         crate::wrong_key::refuse_issuer(path)?;
@@ -91,9 +88,8 @@ impl GroupDirectory {
         allowed.remove_all(&self.group.revoked);
         revoked.remove_all(&allowed);
         if let Some(user) = revoked.iter().next() {
-            return Err(Error::local(format_args!(
-                "user {user} is revoked; `keyfade group revoke --undo` takes it back"
-            )));
+            return Err(Error::local(format_args!("user {user} is revoked; undo that first"))
+                .with(Remedy::Reinstate));
         }
         let each = parameters.user_key_len().next_multiple_of(DISK_BLOCK_LEN);
         require_disk(place, each.saturating_mul(users.len()), "the key files")?;

@@ -7,9 +7,12 @@ use std::path::Path;
 
 use keyfade_broadcast::{Audience, Identity, Parameters, User};
 
-use super::{Group, GroupDirectory};
-use crate::Error;
-use crate::list::{self, Kind, List, ListError, Purpose, Remedy, Removals};
+use super::directory::GroupDirectory;
+use super::public_file::Group;
+use crate::error::{Error, Remedy};
+use crate::list::kind::{Kind, Purpose};
+use crate::list::removals::Removals;
+use crate::list::{List, entry};
 
 /// In a group of named users, each number of a range becomes a name.
 const MAX_RANGE_OF_NAMES: u32 = 1_000_000;
@@ -35,7 +38,7 @@ impl Group {
     ) -> Result<Audience, Error> {
         let members = members.map(List::open).transpose()?;
         let except = except.iter().map(List::open).collect::<Result<Vec<_>, _>>()?;
-        Ok(self.audience_from(members.as_ref(), &except)?)
+        self.audience_from(members.as_ref(), &except)
     }
 
     /// The users of a list, or else everybody, without the revoked and those in `except`.
@@ -46,7 +49,7 @@ impl Group {
         &self,
         members: Option<&List>,
         except: &[List],
-    ) -> Result<Audience, ListError> {
+    ) -> Result<Audience, Error> {
         let (parameters, mut excluded) = (self.public.parameters(), self.revoked.clone());
         let exceptions = except.iter().map(|list| self.removals(list));
         let exceptions =
@@ -59,9 +62,12 @@ impl Group {
         let (mut audience, unselected) = match members {
             Some(list) => self.members(list, &excluded)?,
             None => {
-                let everybody = parameters.everybody().ok_or(Error::usage(
-                    "this group's users have names, so it cannot know everybody; list them with --members",
-                ))?;
+                let everybody = parameters.everybody().ok_or(
+                    Error::usage(
+                        "this group's users have names, so it cannot know everybody; list them",
+                    )
+                    .with(Remedy::ListMembers),
+                )?;
                 (everybody, Audience::default())
             }
         };
@@ -83,9 +89,9 @@ impl Group {
         audience.remove_all(&excluded);
         if audience.is_empty() {
             let problem = "the set is empty: everybody in it is revoked or excepted";
-            return Err(Error::damaged(problem).into());
+            return Err(Error::damaged(problem));
         }
-        parameters.check_audience(&audience).map_err(Error::from)?;
+        parameters.check_audience(&audience)?;
         Ok(audience)
     }
 
@@ -94,11 +100,11 @@ impl Group {
     pub fn read_users(&self, path: impl AsRef<Path>) -> Result<Audience, Error> {
         let list = List::open(path)?;
         let users = union(self.removals(&list)?.entries());
-        if users.is_empty() { Err(list.lists_nobody().into()) } else { Ok(users) }
+        if users.is_empty() { Err(list.lists_nobody()) } else { Ok(users) }
     }
 
     /// The users in a list of those to issue keys to. A list of nobody is an error.
-    pub fn users_in(&self, list: &List) -> Result<Audience, ListError> {
+    pub fn users_in(&self, list: &List) -> Result<Audience, Error> {
         let (parameters, mut users) = (self.public.parameters(), Audience::default());
         list.read(self.kind(), Purpose::Admit, |entry| match entry.is_selected {
             true => Users::parse(parameters, entry.text).map(|listed| listed.add_to(&mut users)),
@@ -109,14 +115,14 @@ impl Group {
 
     /// The users that one number, range or identity stands for. Quotes around it are no part of it.
     pub fn parse_users(&self, entry: &str) -> Result<Audience, Error> {
-        let entry = list::unquote(entry).map_err(Error::usage)?;
-        list::refuse_run_together(entry).map_err(Error::usage)?;
+        let entry = entry::unquote(entry).map_err(Error::usage)?;
+        entry::refuse_run_together(entry).map_err(Error::usage)?;
         Ok(union([&Users::parse(self.public.parameters(), entry).map_err(Error::usage)?]))
     }
 
     /// The users in the rows that the list selects, and those in its other rows. It stops as soon as
     /// those who are not `excluded` are too many for one file.
-    fn members(&self, list: &List, excluded: &Audience) -> Result<(Audience, Audience), ListError> {
+    fn members(&self, list: &List, excluded: &Audience) -> Result<(Audience, Audience), Error> {
         let (parameters, mut recipients) = (self.public.parameters(), 0);
         let (mut selected, mut others) = (Audience::default(), Audience::default());
         list.read(self.kind(), Purpose::Admit, |entry| {
@@ -140,7 +146,7 @@ impl Group {
         if selected.is_empty() { Err(list.lists_nobody()) } else { Ok((selected, others)) }
     }
 
-    fn removals<'a>(&self, list: &'a List) -> Result<Removals<'a, Users>, ListError> {
+    fn removals<'a>(&self, list: &'a List) -> Result<Removals<'a, Users>, Error> {
         Removals::read(list, self.kind(), |entry| Users::parse(self.public.parameters(), entry))
     }
 
@@ -157,7 +163,7 @@ impl GroupDirectory {
     ///
     /// An entry none of whose users has been issued a key or revoked is probably mistyped. It is an
     /// error, as is an empty list, unless [`List::allow_unknown`] is set.
-    pub fn known_users(&self, list: &List) -> Result<Audience, ListError> {
+    pub fn known_users(&self, list: &List) -> Result<Audience, Error> {
         let removals = self.group.removals(list)?;
         let is_known = |users: &Users| users.meet(&self.issued) || users.meet(&self.group.revoked);
         removals.check(is_known, "has not been issued a key")?;

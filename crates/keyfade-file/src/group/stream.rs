@@ -2,26 +2,21 @@
 
 use std::collections::HashSet;
 use std::io::{Read, Write};
-use std::time::SystemTime;
 
-use age::EncryptError;
-use age_core::format::{FileKey, Stanza};
-use age_core::primitives::aead_encrypt;
-use age_core::secrecy::ExposeSecret;
+use age::armor::Format;
+use age::{EncryptError, Encryptor};
 use keyfade_broadcast::{DecodeError, SharedSecret};
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
-use keyfade_core::with_wiped_stack;
-use zeroize::Zeroizing;
+use keyfade_stanza::{FileKey, Stanza, group};
 
-use crate::encrypted::reading;
-use crate::stanza::{damaged, unseal};
-use crate::{Encrypted, Error, ErrorKind, Recipients};
+use crate::encrypt::write_stream;
+use crate::encrypted::{Encrypted, reading, rewritten_as_utf16};
+use crate::error::{Error, ErrorKind, Remedy};
 
-const TAG: &str = "keyfade-group";
 /// The longest header of a file: room for `elgamal` to four million users.
 pub const MAX_HEADER_LEN: u32 = 128 << 20;
 
-struct Wrapping(Zeroizing<Vec<u8>>);
+struct Wrapping<'a>(&'a SharedSecret);
 
 pub(super) fn write(
     header: &[u8],
@@ -32,8 +27,9 @@ pub(super) fn write(
     let len = check_header_len(header.len() as u64)?;
     let parts = [&Kind::GroupFile.header()[..], &len.to_be_bytes(), header];
     parts.iter().try_for_each(|part| output.write_all(part)).map_err(Error::writing)?;
-    let recipient = Wrapping(Zeroizing::new(secret.as_bytes().to_vec()));
-    Recipients::only(recipient).encrypt(SystemTime::UNIX_EPOCH, input, output)
+    let encryptor = Encryptor::with_recipients([&Wrapping(secret) as _].into_iter());
+    let encryptor = encryptor.map_err(|error| Error::wrapping(ErrorKind::Local, error))?;
+    write_stream(encryptor, Format::Binary, input, output)
 }
 
 pub(super) fn read_header(mut input: impl Read) -> Result<Vec<u8>, Error> {
@@ -44,14 +40,14 @@ pub(super) fn read_header(mut input: impl Read) -> Result<Vec<u8>, Error> {
     let start = read(HEADER_LEN as u32 + 4)?;
     let len = Reader::open(Kind::GroupFile, &start).and_then(|mut reader| reader.u32());
     let len = len.map_err(|error| match error {
-        _ if start.starts_with(b"age-") || start.starts_with(b"-----") => {
-            Error::new(ErrorKind::NotForKey, "the file is not for a group; decrypt it without --group")
-        }
-        _ if keyfade_core::text::is_utf16(&start) => Error::damaged(
-            "the file was rewritten as UTF-16, as by Windows PowerShell's `>`; make it again with -o",
-        ),
+        _ if start.starts_with(b"age-") || start.starts_with(b"-----") => Error::new(
+            ErrorKind::NotForKey,
+            "the file is not for a group; decrypt it as an age file",
+        )
+        .with(Remedy::DecryptWithoutGroup),
+        _ if keyfade_core::text::is_utf16(&start) => rewritten_as_utf16(),
         DecodeError::WrongKind => Error::damaged("the input is not a group's file"),
-        error => Error::damaged(format_args!("cannot decrypt the file: {error}")),
+        error => Error::wrapping(ErrorKind::Damaged, error).within("cannot decrypt the file"),
     })?;
     read(check_header_len(len.into())?)
 }
@@ -63,21 +59,18 @@ pub(super) fn read_body(
 ) -> Result<(), Error> {
     let file = Encrypted::new(input).map_err(|error| match error.kind() {
         ErrorKind::Local => error,
-        _ => Error::damaged("the file is damaged or cut short"),
+        _ => Error::damaged("the file is damaged or cut short").caused_by(error),
     })?;
-    let stanza = file.stanzas().iter().find(|stanza| stanza.tag == TAG).ok_or_else(damaged)?;
-    let file_key = with_wiped_stack(|| unseal(secret, &stanza.body))?;
+    let file_key = group::unwrap(secret, file.stanzas())?;
     file.decrypt(&file_key, output)
 }
 
-impl age::Recipient for Wrapping {
+impl age::Recipient for Wrapping<'_> {
     fn wrap_file_key(
         &self,
         file_key: &FileKey,
     ) -> Result<(Vec<Stanza>, HashSet<String>), EncryptError> {
-        let key = self.0[..].try_into().map_err(std::io::Error::other)?;
-        let body = with_wiped_stack(|| aead_encrypt(key, file_key.expose_secret()));
-        Ok((vec![Stanza { tag: TAG.into(), args: Vec::new(), body }], HashSet::new()))
+        Ok((vec![group::wrap(self.0, file_key)], HashSet::new()))
     }
 }
 

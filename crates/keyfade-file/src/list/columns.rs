@@ -1,7 +1,7 @@
 //! What each column holds, and whether only one of them can be the members.
 
-use super::Kind;
 use super::headings::{self, Title};
+use super::kind::Kind;
 use super::rows::Row;
 
 /// What a cell looks like.

@@ -1,8 +1,8 @@
 //! One row's entry, unless the row cannot be a member.
 
-use super::Kind;
 use super::columns::Shape;
 use super::headings::Title;
+use super::kind::Kind;
 use super::layout::Layout;
 use super::rows::Row;
 

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use super::entry::unquote;
 use super::headings::{self, fold};
 use super::rows::Row;
-use super::{ListError, unquote};
-use crate::Error;
+use crate::error::Error;
 
 pub(super) struct Filter<'a> {
     conditions: Vec<Condition<'a>>,
@@ -25,13 +25,13 @@ impl<'a> Filter<'a> {
     pub(super) fn new(
         conditions: &'a [(String, String)],
         heading: Option<&Row<'_>>,
-    ) -> Result<Self, ListError> {
+    ) -> Result<Self, Error> {
         let condition = |given: &'a (String, String)| {
             let column = headings::find(heading, &given.0)?;
             Ok(Condition { given, column, folded: fold_value(&given.1), was_met: false })
         };
         let mut conditions: Vec<_> =
-            conditions.iter().map(condition).collect::<Result<_, ListError>>()?;
+            conditions.iter().map(condition).collect::<Result<_, Error>>()?;
         conditions.sort_by_key(|condition| condition.column);
         Ok(Self { conditions, rows: 0, selected: 0 })
     }

@@ -4,8 +4,7 @@ use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
 use super::rows::Row;
-use super::{ListError, Remedy};
-use crate::Error;
+use crate::error::{Error, Remedy};
 
 /// Each is a heading alone, or before one of the `SUFFIXES`.
 const MEMBERS: [&str; 9] =
@@ -74,27 +73,26 @@ pub(super) fn fold(text: &str) -> String {
 }
 
 /// The one column that has this heading.
-pub(super) fn find(row: Option<&Row<'_>>, heading: &str) -> Result<usize, ListError> {
+pub(super) fn find(row: Option<&Row<'_>>, heading: &str) -> Result<usize, Error> {
     let (wanted, cells) = (fold(heading), row.map_or(&[][..], |row| &row.cells));
     let mut columns = (0..cells.len()).filter(|&column| fold(&cells[column]) == wanted);
     match (columns.next(), columns.next()) {
         (Some(column), None) => Ok(column),
         (Some(_), _) => {
-            Err(Error::damaged(format_args!("two columns are headed {heading:?}; rename one"))
-                .into())
+            Err(Error::damaged(format_args!("two columns are headed {heading:?}; rename one")))
         }
         (None, _) => Err(missing(row, heading)),
     }
 }
 
-pub(super) fn missing(row: Option<&Row<'_>>, heading: &str) -> ListError {
+pub(super) fn missing(row: Option<&Row<'_>>, heading: &str) -> Error {
     let found = row.map_or("it has no headings".into(), listed);
-    Error::usage(format_args!("no column is headed {heading:?}: {found}")).into()
+    Error::usage(format_args!("no column is headed {heading:?}: {found}"))
 }
 
-pub(super) fn ambiguous(row: &Row<'_>) -> ListError {
+pub(super) fn ambiguous(row: &Row<'_>) -> Error {
     let message = format!("cannot tell which column has the members: {}", listed(row));
-    ListError::from(Error::damaged(message)).with(Remedy::NameColumn)
+    Error::damaged(message).with(Remedy::NameColumn)
 }
 
 fn listed(row: &Row<'_>) -> String {

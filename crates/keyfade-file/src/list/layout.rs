@@ -2,8 +2,9 @@
 
 use super::columns::{self, Census, Shape};
 use super::headings::{self, Title};
+use super::kind::{Kind, Purpose};
 use super::rows::{Row, SEPARATORS, rows};
-use super::{Kind, List, ListError, Purpose, Remedy};
+use crate::error::{Error, Remedy};
 
 /// The separator and the heading are looked for in this many rows.
 const TOP_LEN: usize = 50;
@@ -32,10 +33,16 @@ pub(super) struct Top<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn of(list: &'a List, kind: Kind, purpose: Purpose) -> Result<Self, ListError> {
-        let named = list.column.as_ref().or(list.conditions.first().map(|(heading, _)| heading));
-        let top = Top::of(&list.text, named.map(String::as_str));
-        let under = |heading: Option<&Row<'a>>| Self::under(heading, list, &top, kind);
+    /// `named` is any heading that the caller has named, and `column` the one above the members.
+    pub(super) fn of(
+        text: &'a str,
+        named: Option<&str>,
+        column: Option<&str>,
+        kind: Kind,
+        purpose: Purpose,
+    ) -> Result<Self, Error> {
+        let top = Top::of(text, named);
+        let under = |heading: Option<&Row<'a>>| Self::under(heading, text, column, &top, kind);
         let Some(first) = top.rows.first() else { return under(None) };
 
         if let Some(heading) = top.heading() {
@@ -56,11 +63,11 @@ impl<'a> Layout<'a> {
                          title with #, or move a member down",
                         heading.line
                     );
-                    return Err(ListError::at(row.line, problem));
+                    return Err(Error::at_line(row.line, problem));
                 }
             }
         } else if let Some(named) = named {
-            let usual = Top::of(&list.text, None);
+            let usual = Top::of(text, None);
             return Err(headings::missing(usual.heading().or(usual.widest()), named));
         }
 
@@ -81,7 +88,7 @@ impl<'a> Layout<'a> {
             Kind::Numbers if headings::title(text).is_some() => true,
             Kind::Numbers => {
                 let problem = format!("{text:?} could be a heading or a mistyped user");
-                return Err(ListError::at(first.line, problem).with(Remedy::NameColumn));
+                return Err(Error::at_line(first.line, problem).with(Remedy::NameColumn));
             }
             Kind::Names => {
                 text.split_whitespace().any(|word| headings::title(word) == Some(Title::Email))
@@ -94,7 +101,7 @@ impl<'a> Layout<'a> {
     pub(super) fn body<'t>(
         &self,
         text: &'t str,
-    ) -> impl Iterator<Item = Result<Row<'t>, ListError>> + use<'t> {
+    ) -> impl Iterator<Item = Result<Row<'t>, Error>> + use<'t> {
         let (kind, width) = (self.kind, self.width());
         let heading_line = self.heading.as_ref().map_or(0, |heading| heading.line);
         rows(text, self.separator).filter_map(move |row| match row {
@@ -104,7 +111,7 @@ impl<'a> Layout<'a> {
                 let is_number = kind == Kind::Numbers && Shape::of(row.raw) == Shape::Number;
                 let problem = "put a space after a comment's #, or quotes around a cell with one";
                 (is_number || (width > 1 && row.filled() > 1))
-                    .then(|| Err(ListError::at(row.line, problem)))
+                    .then(|| Err(Error::at_line(row.line, problem)))
             }
             Ok(row) => {
                 let row = row.without_comment(kind, width - 1);
@@ -122,10 +129,11 @@ impl<'a> Layout<'a> {
 
     fn under(
         heading: Option<&Row<'a>>,
-        list: &List,
+        text: &str,
+        column: Option<&str>,
         top: &Top<'a>,
         kind: Kind,
-    ) -> Result<Self, ListError> {
+    ) -> Result<Self, Error> {
         let mut layout = Self {
             separator: top.separator,
             kind,
@@ -136,8 +144,8 @@ impl<'a> Layout<'a> {
             first_line: top.rows.first().map_or(0, |row| row.line),
             skipped: Vec::new(),
         };
-        let census = Census::take(layout.body(&list.text).flatten(), layout.width());
-        layout.column = match (heading, &list.column) {
+        let census = Census::take(layout.body(text).flatten(), layout.width());
+        layout.column = match (heading, column) {
             (Some(_), Some(name)) => headings::find(heading, name)?,
             (Some(heading), None) if layout.width() > 1 => columns::choose(heading, &census, kind)
                 .ok_or_else(|| headings::ambiguous(heading))?,

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
-use super::{Kind, List, ListError, Purpose, Remedy};
-use crate::Error;
+use keyfade_identity::Identity;
+
+use super::List;
+use super::kind::{Kind, Purpose};
+use crate::error::{Error, Remedy};
 
 /// The most unknown entries that a message repeats.
 const MAX_LISTED: usize = 10;
@@ -17,12 +20,22 @@ pub(crate) struct Removals<'a, T> {
     skipped: Vec<(usize, T)>,
 }
 
+impl List {
+    /// The identities to revoke or take back, each once, in order. One for which `is_member` is false
+    /// is an error, or is left out after [`Self::allow_unknown`].
+    pub fn members(&self, is_member: impl Fn(&Identity) -> bool) -> Result<Vec<Identity>, Error> {
+        let removals = Removals::read(self, Kind::Names, str::parse::<Identity>)?;
+        removals.check(&is_member, "is not a member")?;
+        Ok(removals.entries().filter(|identity| is_member(identity)).cloned().collect())
+    }
+}
+
 impl<'a, T: Ord + Debug> Removals<'a, T> {
     pub(crate) fn read<E: Display>(
         list: &'a List,
         kind: Kind,
         parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Self, ListError> {
+    ) -> Result<Self, Error> {
         let mut entries = BTreeMap::new();
         let skipped = list.read(kind, Purpose::Remove, |entry| {
             if entry.is_selected {
@@ -40,18 +53,14 @@ impl<'a, T: Ord + Debug> Removals<'a, T> {
 
     /// Refuses an empty list and entries that match nobody, unless the list allows that. `complaint`
     /// follows such an entry in the message.
-    pub(crate) fn check(
-        &self,
-        matches: impl Fn(&T) -> bool,
-        complaint: &str,
-    ) -> Result<(), ListError> {
+    pub(crate) fn check(&self, matches: impl Fn(&T) -> bool, complaint: &str) -> Result<(), Error> {
         let (list, path) = (self.list, &self.list.path);
         if let Some((line, entry)) = self.skipped.iter().find(|(_, entry)| matches(entry)) {
             let problem = format!(
                 "{entry:?} could be a heading or the member of that name; delete a heading, or put \
                  the heading \"member\" above a member"
             );
-            return Err(ListError::at(*line, problem).within(path));
+            return Err(Error::at_line(*line, problem).in_file(path));
         }
         if self.entries.is_empty() && !list.allows_unknown {
             return Err(list.lists_nobody().with(Remedy::AllowUnknown));
@@ -69,7 +78,7 @@ impl<'a, T: Ord + Debug> Removals<'a, T> {
             message += &format!(" and {} more", others.len() - MAX_LISTED);
         }
         if !list.allows_unknown {
-            return Err(ListError::from(Error::local(message)).with(Remedy::AllowUnknown));
+            return Err(Error::local(message).with(Remedy::AllowUnknown));
         }
         tracing::info!("{message}");
         Ok(())

@@ -1,6 +1,7 @@
 //! A list's rows as CSV has them, with their line numbers and comments.
 
-use super::{Kind, ListError};
+use super::kind::Kind;
+use crate::error::Error;
 
 /// Of two that split a file equally well the earlier is taken, since it is rarer in ordinary text.
 pub(super) const SEPARATORS: [u8; 4] = *b"\t;|,";
@@ -16,7 +17,7 @@ pub(super) struct Row<'a> {
 }
 
 /// The rows of `text`, without empty ones and without lines that are plainly comments.
-pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<Row<'_>, ListError>> {
+pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<Row<'_>, Error>> {
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true);
     let (mut reader, mut record) = (builder.from_reader(text.as_bytes()), csv::StringRecord::new());
@@ -26,7 +27,7 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<Row
             match reader.read_record(&mut record) {
                 Ok(true) => {}
                 Ok(false) => return None,
-                Err(cause) => return Some(Err(ListError::at(next_line, cause))),
+                Err(cause) => return Some(Err(Error::at_line(next_line, cause))),
             }
             // The reader counts the empty lines before a record as a part of it.
             let end = reader.position().byte() as usize;
@@ -37,7 +38,7 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<Row
             let raw = raw.trim();
             let is_comment = raw.strip_prefix('#').is_some_and(starts_with_space);
             if !has_closed_quotes(&record, raw) || (is_comment && raw.contains('\n')) {
-                return Some(Err(ListError::at(line, "a quotation mark is not closed")));
+                return Some(Err(Error::at_line(line, "a quotation mark is not closed")));
             }
             let cells = record.iter().map(|cell| cell.trim().to_owned()).collect();
             let row = Row { line, raw, cells }.trimmed();

@@ -116,7 +116,15 @@ impl age::Recipient for Smuggler {
         );
         let wrap = || {
             let mut reply = Vec::new();
-            plugin::run("recipient-v1", request.as_bytes(), &mut reply, start(), None).unwrap();
+            plugin::run(
+                "recipient-v1",
+                request.as_bytes(),
+                &mut reply,
+                start(),
+                None,
+                ToString::to_string,
+            )
+            .unwrap();
             reply
         };
         let body = |text: &[u8]| {

@@ -125,7 +125,10 @@ fn an_endless_header_is_refused_at_its_limit() {
     assert_eq!(Encrypted::new(large.as_bytes()).unwrap().other_recipients(), ["a"]);
 
     let endless = std::io::BufReader::new(b"-> ".chain(std::io::repeat(b'a')));
-    assert!(plugin::run("identity-v1", endless, Vec::new(), start(), None).is_err());
+    assert!(
+        plugin::run("identity-v1", endless, Vec::new(), start(), None, ToString::to_string)
+            .is_err()
+    );
 }
 
 #[test]
@@ -161,4 +164,30 @@ fn impossible_requests_are_refused() {
             .to_string()
             .contains("already holds a key")
     );
+}
+
+#[test]
+fn errors_keep_their_source_and_leave_options_to_the_caller() {
+    use std::error::Error as _;
+    let owner = Owner::new();
+    let error = Recipients::default().add_file(owner.path("absent")).unwrap_err();
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap();
+    assert_eq!(
+        cause.downcast_ref::<std::io::Error>().unwrap().kind(),
+        std::io::ErrorKind::NotFound
+    );
+
+    let error = Recipient::of_directory(owner.path("key/recipient.txt")).unwrap_err();
+    assert_eq!(error.remedy(), Some(Remedy::NameKeyDirectory));
+    assert!(!error.to_string().contains("keygen"));
+}
+
+#[test]
+fn a_key_file_is_recognised_whatever_its_line_ends() {
+    let owner = Owner::new();
+    for text in ["\u{feff}AGE-SECRET-KEY-1X\r\n", "# mine\rAGE-SECRET-KEY-1X\r"] {
+        fs::write(owner.path("saved"), text).unwrap();
+        let error = Output::private(owner.path("saved")).unwrap_err();
+        assert!(error.to_string().contains("never overwritten"));
+    }
 }

@@ -107,7 +107,8 @@ fn ask_plugin(key: &Path, file: &[u8], now: SystemTime) -> Vec<(String, Option<S
         "-> fail\n\n".repeat(3)
     );
     let mut reply = Vec::new();
-    plugin::run("identity-v1", request.as_bytes(), &mut reply, now, None).unwrap();
+    plugin::run("identity-v1", request.as_bytes(), &mut reply, now, None, ToString::to_string)
+        .unwrap();
     let command = |text: &str| {
         let (line, body) = text.split_once('\n').unwrap();
         let body = data_encoding::BASE64_NOPAD.decode(body.replace('\n', "").as_bytes()).unwrap();

@@ -6,7 +6,7 @@ use keyfade_file::group::{self, Group};
 use keyfade_file::{Afterwards, Encrypted, Keys};
 
 use crate::failure::Failure;
-use crate::{streams, terminal};
+use crate::{hints, streams, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -72,6 +72,6 @@ fn user_keys(paths: &[PathBuf]) -> Result<Vec<UserKey>, Failure> {
         }
     }
     let fatal = failures.pop_if(|_| keys.is_empty());
-    failures.iter().for_each(|error| tracing::warn!("skipping a key: {error}"));
+    failures.iter().for_each(|error| tracing::warn!("skipping a key: {}", hints::describe(error)));
     fatal.map_or(Ok(keys), |error| Err(error.into()))
 }

@@ -9,6 +9,8 @@ use super::lists::GroupAudience;
 use crate::failure::Failure;
 use crate::{streams, terminal};
 
+// clap waives `requires` if the required option conflicts with one that is given. So an option that
+// conflicts with --to or -R must also conflict with the options that require those.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("for").required(true).multiple(true))]
 pub(crate) struct Arguments {
@@ -25,7 +27,7 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "KEY", group = "for")]
     identity: Vec<PathBuf>,
     /// Encrypt to a passphrase alone, which can never forget
-    #[arg(short, long, group = "for", conflicts_with_all = ["recipient", "recipients_file", "identity", "to"])]
+    #[arg(short, long, group = "for", conflicts_with_all = ["recipient", "recipients_file", "identity", "to", "authority", "at", "signer"])]
     passphrase: bool,
     /// Insist that each -R file is a recipient signed by the OpenPGP key with this fingerprint
     #[arg(
@@ -52,7 +54,7 @@ pub(crate) struct Arguments {
         value_name = "FILE",
         group = "for",
         help_heading = "To a group",
-        conflicts_with_all = ["recipient", "recipients_file", "identity", "passphrase", "to", "tag", "armor"]
+        conflicts_with_all = ["recipient", "recipients_file", "identity", "passphrase", "to", "authority", "at", "signer", "tag", "armor"]
     )]
     group: Option<PathBuf>,
     #[command(flatten)]

@@ -5,11 +5,12 @@ mod audience;
 use std::fmt::Display;
 use std::path::Path;
 
-use keyfade_file::ErrorKind;
-use keyfade_file::list::{List, ListError, Remedy};
+use keyfade_file::Remedy;
+use keyfade_file::list::List;
 
 pub(super) use self::audience::{AudienceLists, GroupAudience};
 use crate::failure::Failure;
+use crate::hints::hint;
 use crate::terminal;
 
 /// Which part of the table in `--list` to read. The command's single name has the id `one`.
@@ -68,26 +69,6 @@ impl Safeguards {
         }
         tracing::info!("{complaint}");
         Ok(())
-    }
-}
-
-impl From<ListError> for Failure {
-    fn from(error: ListError) -> Self {
-        let message = format!("{error}{}", error.remedy().map_or("", hint));
-        match error.kind() {
-            ErrorKind::Usage => Self::usage(message),
-            ErrorKind::Damaged => Self::damaged(message),
-            _ => Self::other(message),
-        }
-    }
-}
-
-fn hint(remedy: Remedy) -> &'static str {
-    match remedy {
-        Remedy::NameColumn => "; name the members' heading with --column",
-        Remedy::NameExceptionsColumn => "; name the members' heading with --except-column",
-        Remedy::AllowUnknown => "; correct that, or add --allow-unknown if it is expected",
-        _ => "",
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{terminal, units};
 #[command(group = clap::ArgGroup::new("for").required(true))]
 pub(crate) struct Arguments {
     /// The key's directory, or its recipient.txt, which needs no passphrase
-    #[arg(value_name = "DIR", group = "for")]
+    #[arg(value_name = "DIR", group = "for", conflicts_with_all = ["authority", "at"])]
     directory: Option<PathBuf>,
     /// A tag for every file encrypted to this recipient, even by age or sops
     #[arg(long, value_name = "TEXT", conflicts_with = "to")]
@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "GPG-KEY", conflicts_with = "to")]
     sign: Option<String>,
     /// How long that signature is valid
-    #[arg(long, value_name = "TIME", default_value = "2y", requires = "sign", value_parser = units::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "2y", requires = "sign", conflicts_with = "to", value_parser = units::parse_duration)]
     valid_for: Duration,
     #[command(flatten)]
     names: Names,

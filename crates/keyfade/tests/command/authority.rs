@@ -114,7 +114,12 @@ fn after_a_theft_the_thief_neither_signs_nor_reads() {
 #[test]
 fn a_kill_loses_no_enrolment_or_revocation() {
     let (scratch, mut service) = start("--scheme boneh-franklin --period never");
-    for round in 0..12 {
+    let mut interrupted = 0;
+    for round in 0.. {
+        if round >= 12 && interrupted >= 2 {
+            break;
+        }
+        assert!(round < 90, "only {interrupted} kills landed during an enrolment");
         let member = format!("m{round}");
         scratch.run(&format!("keyfade authority invite org {member} -o mail"), b"").ends(0, "");
         let options = format!("--invitation mail -o {member}");
@@ -130,6 +135,7 @@ fn a_kill_loses_no_enrolment_or_revocation() {
         }
         drop(service);
         let succeeded = first_try.wait().unwrap().success();
+        interrupted += u32::from(round % 3 != 0 && !succeeded && pending.exists());
         service = scratch.listen("keyfade authority serve org");
         if !succeeded {
             fetch(&scratch, &service, &options).ends(0, "1 new key");

@@ -13,15 +13,24 @@ fn a_server_killed_while_it_starts_always_starts_again() {
     drop(timing.serve(&service, ""));
     let start_up = start.elapsed();
 
-    for moment in 0..12 {
+    // Past the first twelve moments, it kills at once until enough kills have landed in start-up.
+    let (mut attempt, mut during_start_up) = (0, 0);
+    while attempt < 12 || during_start_up < 3 {
+        assert!(attempt < 100, "only {during_start_up} kills landed during start-up");
         let scratch = Scratch::new();
         let line =
-            format!("keyfade serve --listen 127.0.0.1:0 --to {service} --state state --rate 2");
+            format!("keyfade serve --listen 127.0.0.1:0 --to {service} --state state --rate 2 -v");
         let mut child = scratch.command(&line).spawn().unwrap();
+        while !scratch.path("state").exists() {
+            assert!(child.try_wait().unwrap().is_none(), "the server stopped by itself");
+            std::thread::yield_now();
+        }
         // Only picks the moment of the kill: every moment must pass.
-        std::thread::sleep(start_up * moment / 10);
+        std::thread::sleep(if attempt < 12 { start_up * attempt / 10 } else { Duration::ZERO });
         child.kill().unwrap();
-        child.wait().unwrap();
+        let log = child.wait_with_output().unwrap().stderr;
+        during_start_up += u32::from(!String::from_utf8_lossy(&log).contains("listening on"));
+        attempt += 1;
 
         let server = scratch.serve(&service, "");
         let ran =
@@ -33,12 +42,18 @@ fn a_server_killed_while_it_starts_always_starts_again() {
 #[test]
 fn a_server_killed_under_load_delivers_nothing_twice_and_loses_nothing_silently() {
     let delivered = Arc::new(Mutex::new(Vec::new()));
-    let inbox = delivered.clone();
+    // The service keeps these requests' sockets open and never answers, so every kill interrupts one.
+    const UNANSWERED: u32 = 99;
+    let (inbox, held) = (delivered.clone(), Arc::new(Mutex::new(Vec::new())));
     let service = upstream(move |mut socket| {
         let mut number = [0; 4];
         if socket.read_exact(&mut number).is_ok() {
-            inbox.lock().unwrap().push(u32::from_be_bytes(number));
-            let _ = socket.write_all(b"done");
+            let number = u32::from_be_bytes(number);
+            inbox.lock().unwrap().push(number);
+            match number % 100 {
+                UNANSWERED => held.lock().unwrap().push(socket),
+                _ => drop(socket.write_all(b"done")),
+            }
         }
     });
 
@@ -53,10 +68,14 @@ fn a_server_killed_under_load_delivers_nothing_twice_and_loses_nothing_silently(
         confirmed.push(number);
 
         std::thread::scope(|scope| {
+            let pending = round * 100 + UNANSWERED;
+            let interrupted = scope.spawn(move || call(pending));
+            eventually("the pending request", || delivered.lock().unwrap().contains(&pending));
             let calls: Vec<_> =
                 (1..6).map(|i| scope.spawn(move || call(round * 100 + i))).collect();
             std::thread::sleep(Duration::from_millis(8) * round);
             drop(server);
+            interrupted.join().unwrap().1.ends(6, "may or may not");
             for (number, ran) in calls.into_iter().map(|call| call.join().unwrap()) {
                 match ran.code {
                     0 => confirmed.push(number),

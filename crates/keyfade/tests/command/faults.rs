@@ -1,6 +1,7 @@
 //! Nothing is lost to a full disk, a closed pipe, a kill or a race.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -58,18 +59,30 @@ fn a_kill_leaves_the_file_readable_or_its_whole_output() {
     assert!(decrypt(24).wait().unwrap().success());
     let whole_run = start.elapsed();
 
+    // Half of a file is far more than a pipe holds. Once it is written, the command is decrypting,
+    // and it cannot finish.
+    let mut command = scratch.command("keyfade decrypt -i key --forget -o 0.out");
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    let file = fs::read(scratch.path("0.age")).unwrap();
+    child.stdin.as_mut().unwrap().write_all(&file[..LEN / 2]).unwrap();
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(9));
+    assert_eq!((code_of(&scratch, 0), scratch.path("0.out").exists()), (0, false));
+
+    let mut interrupted = 0;
     for number in 0..23 {
         let mut child = decrypt(number);
         // Only picks the moment of the kill: every moment must pass.
         std::thread::sleep(whole_run * number as u32 / 20);
         child.kill().unwrap();
-        child.wait().unwrap();
+        interrupted += u32::from(child.wait().unwrap().signal() == Some(9));
         let output = fs::read(scratch.path(&format!("{number}.out"))).ok();
         assert!(matches!(
             (code_of(&scratch, number), output.map(|bytes| bytes.len())),
             (0, None) | (0 | 4, Some(LEN))
         ));
     }
+    assert!(interrupted > 0, "every command finished before its kill");
     let names = fs::read_dir(scratch.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     assert!(
         names.into_iter().all(|name| !name.to_string_lossy().starts_with('.')),

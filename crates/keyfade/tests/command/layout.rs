@@ -92,7 +92,7 @@ fn the_check_finds_a_circle() {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    for name in ["keyfade-net", "keyfade-server"] {
+    for name in ["keyfade-file", "keyfade-stanza", "keyfade-net", "keyfade-server"] {
         let root = repository().join("crates").join(name).join("src");
         let read = |file: PathBuf| {
             let relative = file.strip_prefix(&root).unwrap().with_extension("");

@@ -195,3 +195,38 @@ fn a_damaged_copy_is_forgotten_only_by_its_own_flag() {
     scratch.run("keyfade forget -i key part --header-only", b"").ends(0, "forgot \"part\"");
     scratch.run("keyfade decrypt -i key", &file).ends(4, "");
 }
+
+#[test]
+fn no_option_is_silently_ignored() {
+    let scratch = Scratch::new();
+    let dependent = ["--authority a", "--at now", "--signer f", "--members m", "--except e"];
+    let others = ["--column c", "--where a=b", "--except-column c", "--allow-unknown"];
+    let mut lines = Vec::new();
+    for target in ["--group g", "-p", "-r r", "-i k"] {
+        let is_needless = |it: &&str| target != "--group g" || !it.ends_with(['m', 'e']);
+        let options = dependent.into_iter().filter(is_needless).chain(others);
+        lines.extend(options.map(|option| format!("encrypt {target} {option}")));
+    }
+    lines.extend(
+        [
+            "encrypt --group g --tag t",
+            "encrypt --group g --armor",
+            "encrypt --authority a --to ann --signer f",
+            "decrypt --group g",
+            "decrypt --group g -i k --forget",
+            "decrypt -i k --force",
+            "forget -i k --tag t --header-only",
+            "forget -i k --expired --header-only",
+            "forget -i k --expired --tag t",
+            "forget -i k --journal j file",
+            "recipient k --authority a",
+            "recipient k --at now",
+            "recipient --authority a --to ann --valid-for 1d",
+        ]
+        .map(String::from),
+    );
+    for line in lines {
+        let ran = scratch.run(&format!("setsid -w keyfade {line}"), b"");
+        assert!(ran.code == 2 && ran.stderr.contains("--help"), "{line}: {ran:?}");
+    }
+}

@@ -123,9 +123,12 @@ fn the_file_store_serves_one_epoch_through_many_kills() {
     let mut server = Some(scratch.listen_at(&serve, &address));
     let clients: Vec<_> = (0..8).map(|_| scratch.client(&address, "state")).collect();
     traffic.during(&clients, || {
-        for _ in 0..4 {
+        let (mut kills, mut has_interrupted) = (0, false);
+        while kills < 4 || !has_interrupted {
+            assert!(kills < 12, "no kill landed during a request");
             traffic.recover(30);
-            drop(server.take());
+            has_interrupted |= traffic.interrupt(|| drop(server.take()));
+            kills += 1;
             server = Some(scratch.listen_at(&serve, &address));
         }
         traffic.recover(30);

@@ -83,6 +83,24 @@ impl Traffic {
         self.outcomes.lock().unwrap()[first..].iter().map(|&(_, outcome)| outcome).collect()
     }
 
+    /// Calls `kill` just after a request has begun, and returns whether that made a request fail.
+    #[allow(dead_code, reason = "not every test program kills")]
+    pub(crate) fn interrupt(&self, kill: impl FnOnce()) -> bool {
+        let (first, start) = (self.next.load(SeqCst), Instant::now());
+        while self.next.load(SeqCst) == first {
+            assert!(start.elapsed() < DEADLINE, "no client is sending");
+            std::thread::yield_now();
+        }
+        let begun = first..self.next.load(SeqCst);
+        kill();
+        let ended = || {
+            let outcomes = self.outcomes.lock().unwrap();
+            Vec::from_iter(outcomes.iter().filter(|(number, _)| begun.contains(number)).copied())
+        };
+        eventually("the requests to end", || ended().len() == begun.clone().count());
+        ended().iter().any(|(_, outcome)| outcome.is_err())
+    }
+
     /// Waits for this many more requests to end.
     pub(crate) fn pass(&self, requests: usize) {
         let end = self.count() + requests;

@@ -60,7 +60,9 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     if undo {
         register.reinstate_all(&identities)?;
         for identity in &identities {
-            tracing::info!("{identity:?} is a member again, with any credential that it had");
+            tracing::info!(
+                "{identity:?} is a member again; if it had enrolled, its credential works as before"
+            );
         }
     } else {
         register.revoke_all(&identities, now)?;

@@ -24,18 +24,21 @@ public final class BroadcastAudience extends NativeObject {
         return this;
     }
 
-    /** Takes out a numbered user. */
+    /** Takes out a numbered user. It is an error if that user was never added. */
     public BroadcastAudience remove(long user) {
         return remove(user, user);
     }
 
-    /** Takes out the users from {@code first} to {@code last}, both included. */
+    /**
+     * Takes out the users from {@code first} to {@code last}, both included. It is an error if none
+     * of them was ever added.
+     */
     public BroadcastAudience remove(long first, long last) {
         Native.audienceRemove(this, first, last);
         return this;
     }
 
-    /** Takes out a named user. */
+    /** Takes out a named user. It is an error if the name was never added. */
     public BroadcastAudience remove(String name) {
         Native.audienceRemoveName(this, name);
         return this;

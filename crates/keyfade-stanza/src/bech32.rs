@@ -7,18 +7,21 @@ use zeroize::Zeroizing;
 
 const CHECKSUM_LEN: usize = 6;
 
-pub(crate) fn encode(label: &str, bytes: &[u8]) -> String {
-    // Sized once, since it may be a secret.
+/// Encodes in lower case. `label` must be a valid human-readable part.
+pub fn encode(label: &str, bytes: &[u8]) -> String {
+    // The text may be a secret, and a string that grows leaves copies behind.
     let mut text = String::with_capacity(encoded_len(label, bytes));
     let _ = bech32_encode_to_fmt(&mut text, Hrp::parse_unchecked(label), bytes);
     text
 }
 
-pub(crate) fn encoded_len(label: &str, bytes: &[u8]) -> usize {
+/// The length of [`encode`]'s result.
+pub fn encoded_len(label: &str, bytes: &[u8]) -> usize {
     label.len() + "1".len() + (8 * bytes.len()).div_ceil(5) + CHECKSUM_LEN
 }
 
-pub(crate) fn decode(label: &str, text: &str) -> Result<Zeroizing<Vec<u8>>, DecodeError> {
+/// Decodes text in any letter case. It fails if the checksum is wrong or the label is another.
+pub fn decode(label: &str, text: &str) -> Result<Zeroizing<Vec<u8>>, DecodeError> {
     bech32_decode(
         &Zeroizing::new(text.to_ascii_lowercase()),
         |_| DecodeError::Checksum,
