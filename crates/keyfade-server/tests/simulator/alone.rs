@@ -42,22 +42,25 @@ impl Server {
     }
 
     fn inject_fault(&mut self, now: Time, dice: &mut Dice) {
-        let (machine, may_err) = (&mut self.machine, self.backup.is_none());
         match dice.below(8) {
             0 => self.process = None,
-            1..=3 => {
-                self.process = None;
-                machine.reboot(now);
-                match &self.backup {
-                    Some(backup) if dice.one_in(2) => machine.disk = Some(backup.clone()),
-                    Some(_) => self.backup = machine.disk.clone(),
-                    None => machine.clock_error = dice.pick(&[0, -5000, -10_000]),
-                }
-                machine.disk_fails_until = 0;
+            1 | 2 => self.reboot(now, dice),
+            3..=5 => self.machine.break_disk(now, dice),
+            _ if self.backup.is_none() => {
+                self.machine.clock_error = dice.pick(&[0, 0, -10_000, 10_000, 7_200_000]);
             }
-            4 | 5 => machine.disk_fails_until = now + dice.below(15_000),
-            _ if may_err => machine.clock_error = dice.pick(&[0, 0, -10_000, 10_000, 7_200_000]),
             _ => {}
+        }
+    }
+
+    fn reboot(&mut self, now: Time, dice: &mut Dice) {
+        let machine = &mut self.machine;
+        (self.process, machine.disk_fails_until) = (None, 0);
+        machine.reboot(now);
+        match &self.backup {
+            Some(backup) if dice.one_in(2) => machine.disk = Some(backup.clone()),
+            Some(_) => self.backup = machine.disk.clone(),
+            None => machine.clock_error = dice.pick(&[0, -5000, -15_000]),
         }
     }
 
@@ -78,7 +81,10 @@ impl Deployment for Server {
     fn tick(&mut self, now: Time, has_faults: bool, dice: &mut Dice) {
         if !has_faults {
             (self.machine.clock_error, self.machine.disk_fails_until) = (0, 0);
-        } else if dice.one_in(50) {
+        } else if (now..now + 100).contains(&self.machine.disk_fails_until) && now > 0 {
+            // A repair often takes a reboot, after which the clock may be behind.
+            self.reboot(now, dice);
+        } else if dice.one_in(60) {
             self.inject_fault(now, dice);
         }
         if self.process.is_none() && dice.one_in(2) {

@@ -34,8 +34,10 @@ struct Redis {
     model: Model,
     machine: Machine,
     dump: Model,
-    /// Until then its answers are lost, and it gets the keeper's blocks only afterwards.
+    /// Until then its answers are lost.
     cut_off_until: Time,
+    /// Until then the keeper's blocks are held up. They arrive after it has given them up.
+    congested_until: Time,
     held_blocks: Vec<(Block, Vec<u8>)>,
 }
 
@@ -56,16 +58,17 @@ struct Server {
 impl Cluster {
     fn inject_fault(&mut self, now: Time, dice: &mut Dice) {
         let Self { machine, redis, .. } = self;
-        match dice.below(12) {
+        match dice.below(14) {
             0 => self.keeper = None,
             1 => (self.keeper, machine.disk) = (None, self.backup.clone()),
             2 => (self.backup, redis.dump) = (machine.disk.clone(), redis.model.clone()),
-            3 => machine.disk_fails_until = now + dice.below(12_000),
+            3 => machine.break_disk(now, dice),
             4 => machine.clock_error = dice.pick(&[0, -5000, 5000]),
             5 => redis.model.flush(),
             6 | 7 => redis.model.restart(&redis.dump),
             8 | 9 => redis.machine.clock_error = dice.pick(&[0, 0, -5000, 5000]),
             10 => redis.cut_off_until = now + dice.below(10_000),
+            11 | 12 => redis.congested_until = now + dice.below(10_000),
             _ => self.servers[dice.below(2) as usize].follower = Follower::default(),
         }
     }
@@ -107,18 +110,23 @@ impl Deployment for Cluster {
             self.inject_fault(now, dice);
         }
         if self.keeper.is_none() && dice.one_in(10) {
-            let new_key = has_faults && dice.one_in(4);
+            let new_key = has_faults && dice.one_in(2);
+            if new_key && dice.one_in(2) {
+                // A new key's first blocks are the only ones that may come after their epoch starts.
+                self.redis.congested_until = now + dice.below(8000);
+            }
             self.keeper = Some(launch(&mut self.machine, now, new_key, dice).0);
         }
 
         let Self { machine, redis, .. } = self;
         redis.model.set_clock(redis.machine.read(now).wall);
         let is_reachable = now >= redis.cut_off_until;
-        for (block, slots) in redis.held_blocks.extract_if(.., |_| is_reachable) {
+        let takes_blocks = is_reachable && now >= redis.congested_until;
+        for (block, slots) in redis.held_blocks.extract_if(.., |_| takes_blocks) {
             redis.model.install(block, &[0; 16], &slots);
         }
         if let Some((keeper, announcer)) = &mut self.keeper {
-            let sink = &mut RedisSink { announcer, redis, is_reachable };
+            let sink = &mut RedisSink { announcer, redis, is_reachable, takes_blocks };
             match keeper.round((now, has_faults), machine, sink, dice) {
                 Ok(()) => sink.announce(),
                 Err(_) => self.keeper = None,
@@ -184,6 +192,7 @@ struct RedisSink<'a> {
     announcer: &'a mut Announcer,
     redis: &'a mut Redis,
     is_reachable: bool,
+    takes_blocks: bool,
 }
 
 impl RedisSink<'_> {
@@ -218,10 +227,10 @@ impl Sink for RedisSink<'_> {
         let (key, schedule, len) =
             (*catalog.key.id(), catalog.schedule, catalog.key.filter().slots());
         let block = Block { key, schedule, epoch, number: 0, len };
-        if !self.is_reachable {
+        if !self.takes_blocks {
             self.redis.held_blocks.push((block, slots.bytes_mut().into()));
         }
-        self.is_reachable && self.redis.model.install(block, &[0; 16], slots.bytes_mut())
+        self.takes_blocks && self.redis.model.install(block, &[0; 16], slots.bytes_mut())
     }
 
     fn publish(&mut self, catalog: Catalog) {

@@ -89,7 +89,7 @@ impl KeeperProcess {
             let time = sink.time(reading);
             match keeper.step(time, dice.entropy()).unwrap() {
                 Action::Wait => return Ok(()),
-                Action::Store(state) => keeper.stored(machine.store(&state, now, dice)),
+                Action::Store(state) => keeper.stored(machine.store(&state, now)),
                 Action::MarkSpent(spent) => sink.mark_spent(&spent),
                 Action::Derive(catalog, key) => {
                     let is_spent = load(machine).unwrap().key.next_epoch() > key.epoch();

@@ -16,6 +16,8 @@ pub(crate) struct Machine {
     /// The stored server state.
     pub(crate) disk: Option<Vec<u8>>,
     pub(crate) disk_fails_until: Time,
+    /// A write that reports failure may still have happened.
+    failed_writes_last: bool,
 }
 
 impl Machine {
@@ -35,10 +37,15 @@ impl Machine {
         (self.boots, self.booted) = (self.boots + 1, now);
     }
 
-    /// Returns whether the write is known to be durable. One that fails may still have happened.
-    pub(crate) fn store(&mut self, state: &[u8], now: Time, dice: &mut Dice) -> bool {
+    pub(crate) fn break_disk(&mut self, now: Time, dice: &mut Dice) {
+        (self.disk_fails_until, self.failed_writes_last) =
+            (now + dice.below(15_000), dice.one_in(4));
+    }
+
+    /// Returns whether the write is known to be durable.
+    pub(crate) fn store(&mut self, state: &[u8], now: Time) -> bool {
         let works = now >= self.disk_fails_until;
-        if works || dice.one_in(10) {
+        if works || self.failed_writes_last {
             self.disk = Some(state.into());
         }
         works
