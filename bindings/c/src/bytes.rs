@@ -35,7 +35,7 @@ pub(crate) unsafe fn give_bytes<B: AsRef<[u8]>>(
     make: impl FnOnce() -> Result<B>,
 ) -> keyfade_status {
     status(|| {
-        output(out, EMPTY, "the place for the bytes")?.write(allocate(make()?.as_ref()));
+        output(out, EMPTY, "the output pointer for the bytes")?.write(allocate(make()?.as_ref()));
         Ok(())
     })
 }
@@ -73,7 +73,7 @@ unsafe fn secret_output(secret: *mut u8, len: usize) -> Result<NonNull<[u8; KEYF
             "a secret has {KEYFADE_SECRET_LEN} bytes, not {len}"
         )));
     }
-    output(secret.cast(), [0; _], "the place for the secret")
+    output(secret.cast(), [0; _], "the output pointer for the secret")
 }
 
 pub(crate) fn allocate(bytes: &[u8]) -> keyfade_bytes {

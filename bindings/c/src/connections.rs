@@ -51,7 +51,8 @@ pub unsafe extern "C" fn keyfade_client_wants_refresh(
     out: *mut bool,
 ) -> keyfade_status {
     status(|| {
-        output(out, false, "the place for the answer")?.write(object(client)?.wants_refresh());
+        output(out, false, "the output pointer for the answer")?
+            .write(object(client)?.wants_refresh());
         Ok(())
     })
 }

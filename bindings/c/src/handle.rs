@@ -35,7 +35,7 @@ pub(crate) unsafe fn give_handle<H: Handle>(
     make: impl FnOnce() -> Result<H::Object>,
 ) -> keyfade_status {
     status(|| {
-        let out = output(out, ptr::null_mut(), "the place for the new handle")?;
+        let out = output(out, ptr::null_mut(), "the output pointer for the new handle")?;
         out.write(ptr::without_provenance_mut(handles::open(make()?)?));
         Ok(())
     })

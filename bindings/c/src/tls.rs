@@ -219,7 +219,7 @@ pub unsafe extern "C" fn keyfade_tls_fail(
 }
 
 unsafe fn flight_output(place: *mut keyfade_tls_flight) -> Result<NonNull<keyfade_tls_flight>> {
-    output(place, Flight::default().into(), "the place for the flight")
+    output(place, Flight::default().into(), "the output pointer for the flight")
 }
 
 impl From<Flight> for keyfade_tls_flight {

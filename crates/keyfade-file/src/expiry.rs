@@ -77,6 +77,17 @@ impl Key {
         self.record_use(now, |_| ClockRecord::believing(now))
     }
 
+    /// For a use that erases nothing: if the clock has come back from a step that the key had noted,
+    /// the step no longer counts as having lasted.
+    pub fn notice_clock(&self, now: SystemTime) {
+        let stored = self.clock_record();
+        let record = stored.after_use(now, self.grace());
+        if stored.noted.is_some_and(|noted| now < noted) && record.noted != stored.noted {
+            // A key that cannot be written erases nothing either.
+            let _ = record.store(self.path(), self.recipient().key_id());
+        }
+    }
+
     /// Opens the stanzas that are still within the window. An expired one is refused even if its
     /// interval is not erased yet.
     pub(crate) fn open_stanzas(&self, stanzas: &[Stanza]) -> Result<Vec<Opened>, Error> {

@@ -96,6 +96,7 @@ impl Key {
     ///
     /// [`ErrorKind::Forgotten`] if it has forgotten one of the recipient's tags, or that time.
     pub fn check_would_open(&self, recipient: &Recipient, now: SystemTime) -> Result<(), Error> {
+        self.notice_clock(now);
         let trial = recipient.0.wrap(&FileKey::init_with_mut(|_| ()), now, entropy()?)?;
         let Err(error) = self.state.unwrap(&[trial]) else { return Ok(()) };
         let has_time = self.readable().iter().any(|span| span.contains(&now));

@@ -86,7 +86,8 @@ impl Keys {
                 keys.unusable.push(Error::new(
                     ErrorKind::NotForKey,
                     format_args!(
-                        "the file is not for this key, going by the recipient.txt in {directory:?}"
+                        "the file is not for this key, going by the recipient.txt in {directory:?}; \
+                         if that was replaced, inspect the key to write it again"
                     ),
                 ));
             } else if forgets || keys.unlock(file).is_err() {

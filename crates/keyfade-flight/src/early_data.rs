@@ -6,7 +6,8 @@ use std::fmt;
 pub enum EarlyData {
     /// The server took the data from the first flight.
     Accepted,
-    /// The server dropped the first flight's data, which travels after the handshake instead.
+    /// The server dropped the first flight's data. A client that gets this has sent the data again,
+    /// behind the handshake. A server gets it even if the client will give up for lack of clearance.
     Rejected(Reason),
     /// The first flight carried no data.
     NotSent(Reason),
@@ -50,7 +51,7 @@ pub enum Reason {
     Replayed,
     /// The flight's ciphertext is damaged or forged.
     Damaged,
-    /// TLS dropped the data: the key share, ALPN protocol or server name did not fit.
+    /// TLS dropped the data: the key share, ALPN protocol or server name did not match.
     Negotiation,
     /// The server said nothing about the flight, so it is not a keyfade server.
     NoAnswer,
@@ -105,10 +106,10 @@ impl fmt::Display for Reason {
             Self::Overloaded => "the server is overloaded",
             Self::ClockJumped => "the server's clock jumped ahead",
             Self::StoreFailed => "the server's disk, slot store or keeper has failed",
-            Self::RecordLost => "the server has just restarted without its record of flights",
+            Self::RecordLost => "the server has just restarted without its replay record",
             Self::Replayed => "the server has seen this flight before",
             Self::Damaged => "the flight's ciphertext is damaged",
-            Self::Negotiation => "the key share, ALPN protocol or server name did not fit",
+            Self::Negotiation => "the key share, ALPN protocol or server name did not match",
             Self::NoAnswer => "the server gave no keyfade answer",
             Self::LateClearance => "the server's clearance came too late to be trusted",
             Self::NotOffered => "the client offered none",

@@ -132,7 +132,7 @@ impl<S> Keeper<S> {
         now: WallTime,
     ) -> Self {
         let replacing = match first_slots {
-            None if new_key => Some("that was asked for"),
+            None if new_key => Some("a new key was requested"),
             None if !sizing.describes(&state) => Some("its settings changed"),
             _ => None,
         };

@@ -24,7 +24,7 @@ impl Ticket {
     pub fn new(key: &ServerKey) -> Result<Self, Error> {
         let epoch = key.schedule().pick(platform::read_clocks().wall);
         if !key.kem().epochs().contains(&epoch) {
-            let message = "the server's key has run out; get its current server.pub";
+            let message = "the server's key has expired; get its current server.pub";
             return Err(Error::new(ErrorKind::Local, message));
         }
         let (ciphertext, secret) = key.kem().encapsulate(epoch, entropy()?).or_fail()?;

@@ -55,7 +55,7 @@ impl KeeperThread {
         let round = move || match shared.round(&mut lock(&shared.deriving)) {
             Ok(()) => BETWEEN_ROUNDS,
             Err(error) => {
-                tracing::error!("cannot keep to the schedule: {error}");
+                tracing::error!("cannot prepare the next epoch: {error}");
                 AFTER_FAILURE
             }
         };
@@ -149,7 +149,9 @@ impl Driver {
                 "an epoch started before its slots were ready, so it takes no early data; if this \
                  repeats, lower the rate or add cores"
             ),
-            Err(error) => tracing::error!(epoch, "an epoch takes no early data: {error}"),
+            Err(error) => {
+                tracing::error!(epoch, "cannot open this epoch, so its flights fall back: {error}")
+            }
         }
     }
 

@@ -44,7 +44,7 @@ pub struct Metrics {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ScheduleMetrics {
-    /// When the key runs out.
+    /// When the key expires.
     pub key_expiry: SystemTime,
     /// For how long the current epoch has waited for its slots.
     pub derivation_lag: Duration,

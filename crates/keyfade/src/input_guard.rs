@@ -47,7 +47,7 @@ pub(crate) fn check_arguments(command: &Command, matches: &ArgMatches) -> Result
     check(&inputs, paths(OUTPUT).next().map(PathBuf::as_path))
 }
 
-/// Fails if standard input is needed twice, or if `output` or standard output is one of `inputs`.
+/// Fails if standard input is needed twice, or if an output is one of `inputs` or inside such a key.
 pub(crate) fn check(inputs: &[&Path], output: Option<&Path>) -> Result<(), Failure> {
     let is_stdin = |path: &Path| [STDIN, "/dev/stdin"].map(Path::new).contains(&path);
     if inputs.iter().filter(|path| is_stdin(path)).count() > 1 {
@@ -55,8 +55,22 @@ pub(crate) fn check(inputs: &[&Path], output: Option<&Path>) -> Result<(), Failu
             "standard input can be read only once; name a file for all inputs but one",
         ));
     }
-    let stdout = io::stdout().as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
     let output = output.filter(|path| *path != Path::new("-"));
+    check_overwrites(inputs, output)?;
+    let directory = output.and_then(|path| files::parent(path).canonicalize().ok());
+    let is_its_key = |input: &&&Path| {
+        input.join("identity.txt").exists()
+            && input.join("key").exists()
+            && input.canonicalize().ok() == directory
+    };
+    if let Some(key) = inputs.iter().find(is_its_key) {
+        return Err(Failure::usage(format_args!("the output must not go inside the key {key:?}")));
+    }
+    Ok(())
+}
+
+fn check_overwrites(inputs: &[&Path], output: Option<&Path>) -> Result<(), Failure> {
+    let stdout = io::stdout().as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
     let named = output.map(fs::metadata);
     let outputs: Vec<_> =
         [stdout].into_iter().chain(named).flatten().filter(Metadata::is_file).collect();

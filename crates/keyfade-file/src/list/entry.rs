@@ -76,6 +76,11 @@ pub(super) fn in_row<'a>(row: &'a Row<'_>, layout: &Layout<'_>) -> Result<&'a st
 /// Its sum or count may stand in the members' column, where it would pass for a user's number.
 fn is_total(row: &Row<'_>, layout: &Layout<'_>) -> bool {
     let Some(first) = row.cells.iter().find(|cell| !cell.is_empty()) else { return false };
+    // The label may follow the count. There, "Sum" is more likely a person's name.
+    let is_label = |cell: &String| cell.trim_end_matches(':').eq_ignore_ascii_case("total");
+    if Shape::of(first) == Shape::Number && row.filled() == 2 && row.cells.iter().any(is_label) {
+        return true;
+    }
     let label = first.split([':', '(']).next().unwrap_or_default();
     let label = label
         .rsplit_once(' ')

@@ -108,10 +108,17 @@ impl<'a> Layout<'a> {
             Ok(row) if row.line <= heading_line => None,
             // `#12` may be a number, a ticket, or a member who was commented out.
             Ok(row) if row.starts_with_hash() => {
-                let is_number = kind == Kind::Numbers && Shape::of(row.raw) == Shape::Number;
-                let problem = "put a space after a comment's #, or quotes around a cell with one";
-                (is_number || (width > 1 && row.filled() > 1))
-                    .then(|| Err(Error::at_line(row.line, problem)))
+                let problem = if width > 1 && row.filled() > 1 {
+                    "it could be a comment or a row; delete it, or put quotes around its first cell"
+                } else if kind == Kind::Numbers
+                    && Shape::of(&row.cells[0]) == Shape::Number
+                    && !row.raw.starts_with("# ")
+                {
+                    "put a space after a comment's #"
+                } else {
+                    return None;
+                };
+                Some(Err(Error::at_line(row.line, problem)))
             }
             Ok(row) => {
                 let row = row.without_comment(kind, width - 1);

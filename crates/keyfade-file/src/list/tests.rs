@@ -119,7 +119,7 @@ fn a_row_that_cannot_be_a_member_is_refused_with_its_line() {
         ("Name,Email\nLee, Ash,a@x.org\n", "line 2: it has more cells"),
         ("a@x.org b@x.org\n", "line 1: write one address alone"),
         ("Ash <a@x.org>\n", "line 1: write one address alone"),
-        ("name,email\n#Bo,b@x.org\n", "line 2: put a space"),
+        ("name,email\n#Bo,b@x.org\n", "line 2: it could be a comment or a row"),
         ("room #4\n", "line 1: put a space"),
         ("\u{201c}a@x.org\n", "line 1: a quotation mark"),
         ("Email,Note\na@x.org,\"x\nb@x.org,y\n", "line 2: a quotation mark"),
@@ -129,6 +129,8 @@ fn a_row_that_cannot_be_a_member_is_refused_with_its_line() {
     let numbers = [
         ("Name,User ID\nAl,1\nBo,2\nTotal:,3\n", "line 4: it is a row of totals"),
         ("1,Al\n2,Bo\n", "line 1: it has several columns"),
+        ("User ID,Name\n3,Al\n1,Total\n", "line 3: it is a row of totals"),
+        ("Name,User ID\n# 1 Fan Club,3\nBo,4\n", "line 2: it could be a comment or a row"),
         ("#13", "line 1: put a space"),
     ];
     assert_refused(Kind::Numbers, &numbers);

@@ -92,6 +92,18 @@ fn a_clock_that_goes_back_starts_the_wait_again() {
 }
 
 #[test]
+fn a_use_that_only_encrypts_also_sees_the_clock_go_back() {
+    let owner = Owner::new();
+    let file = owner.file(start(), &[]);
+    owner.keys(start() + 10 * DAY);
+    let key = owner.key();
+    key.check_would_open(key.recipient(), start()).unwrap();
+    drop(key);
+    owner.keys(start() + 12 * DAY);
+    assert!(is_in_the_key(&owner, &file));
+}
+
+#[test]
 fn the_owner_can_vouch_for_the_clock_and_a_lost_record_vouches_for_nothing() {
     let (owner, later) = (Owner::new(), start() + 10 * DAY);
     let file = owner.file(start(), &[]);

@@ -36,7 +36,9 @@ impl Alarms {
                  the clock or, if it is right, restart once with the trust-clock option",
                 jump.as_secs() / HOUR.as_secs()
             ),
-            (true, None) => tracing::info!("the clock is back in step, so early data resumes"),
+            (true, None) => {
+                tracing::info!("the clock matches the key's schedule again, so early data resumes")
+            }
             _ => {}
         }
         if let Some(days_left) = self.key_notice(catalog.ends(), time.now) {

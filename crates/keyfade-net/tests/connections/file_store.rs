@@ -38,7 +38,7 @@ async fn a_restart_keeps_every_live_slot_and_every_puncture() {
     let file = fs::read(&files(&world)[0]).unwrap();
     assert!(!file.windows(48).any(|bytes| bytes == &fresh[0][..48]), "a slot is in the clear");
 
-    // Without the taken set, only the punctures stand in a replay's way.
+    // Without the replay record, only the punctures stand in a replay's way.
     world.stop().await;
     fs::remove_file(world.state.path().join("taken")).unwrap();
     world.start(on_disk);

@@ -63,7 +63,7 @@ impl Trouble {
         match &problem {
             _ if problem == self.0 => {}
             Some(problem) => tracing::error!("{problem}"),
-            None => tracing::info!("the cluster is in order again"),
+            None => tracing::info!("the cluster has recovered"),
         }
         self.0 = problem;
     }

@@ -101,7 +101,9 @@ impl RedisStore {
         } else if let Err(error) = heard.and(erased.map_err(Error::from)) {
             Some(error.to_string())
         } else if lacks_step {
-            Some(format!("this server has erased its key to the keeper's slots; {RESTORED}"))
+            Some(format!(
+                "this server's store key has advanced past the keeper's epochs; {RESTORED}"
+            ))
         } else {
             let has_keeper = shards.iter().any(|shard| shard.has_keeper);
             (!has_keeper).then(|| "no keeper is running for this cluster; start one".into())

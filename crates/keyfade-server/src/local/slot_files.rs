@@ -164,7 +164,10 @@ impl SlotFiles {
             // A sync that has failed cannot be trusted again, even if it then succeeds.
             if let Some(Err(cause)) = disk.files.get(&name).map(|(file, _)| file.erase(&slots)) {
                 let error = Error::io("write", &self.path(&name))(cause);
-                tracing::error!(epoch = name.1, "an epoch takes no more early data: {error}");
+                tracing::error!(
+                    epoch = name.1,
+                    "cannot write this epoch's file, so its flights fall back: {error}"
+                );
                 disk.files.remove(&name);
                 disk.stale.insert(name);
             }

@@ -39,7 +39,7 @@ pub fn of_server(metrics: &Metrics) -> Registry {
 pub fn of_schedule(metrics: &ScheduleMetrics) -> Registry {
     let mut registry = Registry::with_prefix("keyfade");
     let expiry = timestamp(metrics.key_expiry);
-    registry.register("key_expiry_timestamp_seconds", "When the key runs out", expiry);
+    registry.register("key_expiry_timestamp_seconds", "When the key expires", expiry);
     let help = "For how long the current epoch has waited for its slots";
     let lag = ConstGauge::new(metrics.derivation_lag.as_secs_f64());
     registry.register("derivation_lag_seconds", help, lag);

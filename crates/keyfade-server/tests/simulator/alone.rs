@@ -60,7 +60,7 @@ impl Server {
         match &self.backup {
             Some(backup) if dice.one_in(2) => machine.disk = Some(backup.clone()),
             Some(_) => self.backup = machine.disk.clone(),
-            None => machine.clock_error = dice.pick(&[0, -5000, -15_000]),
+            None => machine.clock_error = dice.pick(&[0, -15_000, -15_000]),
         }
     }
 
@@ -86,6 +86,8 @@ impl Deployment for Server {
             self.reboot(now, dice);
         } else if dice.one_in(60) {
             self.inject_fault(now, dice);
+        } else if dice.one_in(100) {
+            self.machine.clock_error = 0;
         }
         if self.process.is_none() && dice.one_in(2) {
             // A backup from before a key's retirement would bring that key back.

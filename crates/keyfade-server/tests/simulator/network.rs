@@ -151,6 +151,10 @@ impl<D: Deployment> Network<D> {
         let outcome = message.sent.judge(handshake, machine.read(now).boot).ok();
         if !std::mem::replace(&mut message.is_finished, true) {
             client.finish(&message.sent, outcome, machine.read(now).wall);
+            // A clearance is a promise about the future, so keep testing it.
+            for _ in (0..16).filter(|_| matches!(outcome, Some(Outcome::Cleared(_)))) {
+                self.in_transit.entry(now + 1 + dice.below(25_000)).or_default().push(number);
+            }
         }
         message.history.push((now, verdict, outcome));
         message.assert_at_most_once();

@@ -44,7 +44,7 @@ pub(crate) struct Arguments {
     #[arg(short, long)]
     yes: bool,
     /// Change nothing, and list which of the files named here or before would be forgotten
-    #[arg(long, value_name = "FILE", num_args = 0..)]
+    #[arg(long, value_name = "FILE", num_args = 0.., group = "what")]
     dry_run: Option<Vec<PathBuf>>,
 }
 
@@ -54,7 +54,16 @@ struct Named<'a> {
     other_readers: Option<String>,
 }
 
-pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
+pub(crate) fn run(mut arguments: Arguments) -> Result<(), Failure> {
+    let Arguments { files, expired, journal, tag, before, between, dry_run, .. } = &mut arguments;
+    let has_span = tag.is_some() || before.is_some() || !between.is_empty();
+    if files.is_empty() && !*expired && journal.is_none() && !has_span {
+        // In `forget --dry-run FILE`, the option has taken the files.
+        *files = dry_run.replace(Vec::new()).unwrap_or_default();
+        if files.is_empty() {
+            return Err(Failure::usage("name files, a tag, a span of time or a journal to forget"));
+        }
+    }
     let mut key = Key::open(&arguments.identity, &mut terminal::ask_passphrase)?;
     // A file may be a pipe, and the user may take long to answer.
     key.unlock();

@@ -198,6 +198,7 @@ fn any_input_may_be_a_pipe_or_the_error_says_that_it_cannot() {
         ("cat file | keyfade inspect - -i key | grep readable", 0, ""),
         ("cat key/recipient.txt | keyfade inspect -", 2, "from a pipe"),
         ("cat file | keyfade forget -i key /dev/stdin --dry-run", 0, "1 of 1 files"),
+        ("keyfade forget -i key --dry-run file", 0, "1 of 1 files"),
         ("cat file | keyfade forget -i key -", 0, "forgot"),
         ("echo 1 | keyfade encrypt --group club/group.pub --members - -o file plain", 0, ""),
         ("cat 1.key | keyfade decrypt --group club/group.pub -i absent -i - file", 0, "skipping"),

@@ -36,6 +36,9 @@ fn a_directory_with_something_else_in_it_is_left_as_it_is() {
         ("group init -o notes --users 5", 1, "is not empty"),
         ("keygen -o new --window 6M", 2, "mo for months"),
         ("encrypt -R key", 1, "name a file in it"),
+        ("encrypt -i key -o key/journal.txt", 2, "inside the key"),
+        ("encrypt -i key -o key/recipient.txt", 2, "inside the key"),
+        ("forget -i key --dry-run", 2, "name files"),
         ("forget -i key --tag old --dry-run", 0, "nothing has changed"),
     ] {
         scratch.run(&format!("keyfade {line}"), b"").ends(code, message);

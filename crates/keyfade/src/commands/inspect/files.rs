@@ -14,6 +14,7 @@ use crate::{terminal, units};
 
 pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failure> {
     let key = Key::open(path, &mut terminal::ask_passphrase)?;
+    key.notice_clock(SystemTime::now());
     let now = SystemTime::now();
     report.add("kind", "a key for files", json!({"kind": "file-key"}));
     describe_recipient(report, key.recipient());
@@ -110,6 +111,7 @@ pub(super) fn describe_file(
         return super::names::describe_readability(report, identity, &file.addresses());
     }
     let mut key = Key::open(identity, &mut terminal::ask_passphrase)?;
+    key.notice_clock(SystemTime::now());
     key.unlock();
     let ours = labels.iter().filter(|label| label.key_id() == key.recipient().key_id());
     let expiry = ours.filter_map(|label| key.expiry_of(label.dated().start)).max();
