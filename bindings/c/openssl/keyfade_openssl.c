@@ -25,7 +25,7 @@
 /* After HelloRetryRequest, OpenSSL 3.0 fails on a full record of the early data that it skips. */
 #define EARLY_RECORD_LEN 16000
 #define REFRESH_ALPN "keyfade-key/1"
-#define CLEARANCE_PLACES \
+#define EXTENSION_CONTEXT \
     (SSL_EXT_CLIENT_HELLO | SSL_EXT_TLS1_3_ENCRYPTED_EXTENSIONS | SSL_EXT_TLS1_3_ONLY)
 
 /* One translation unit, so that nothing else is exported. A part uses only those above it. */

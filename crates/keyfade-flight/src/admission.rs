@@ -237,6 +237,11 @@ impl<T> Admission<T> {
 }
 
 impl Decision {
+    /// For a flight whose [`Slot::open`] never returned.
+    pub fn interrupted() -> Self {
+        Self::Withhold(Reason::StoreFailed)
+    }
+
     pub fn is_unknown_key(&self) -> bool {
         self.verdict() == Verdict::Withhold(Reason::UnknownKey)
     }

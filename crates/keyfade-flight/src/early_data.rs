@@ -47,7 +47,7 @@ pub enum Reason {
     StoreFailed,
     /// The server or its store restarted moments ago without its record of accepted flights.
     RecordLost,
-    /// The server has already taken this flight.
+    /// The flight is in the server's replay record.
     Replayed,
     /// The flight's ciphertext is damaged or forged.
     Damaged,

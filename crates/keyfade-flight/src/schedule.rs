@@ -24,7 +24,7 @@ pub struct Timing {
     pub grace: Duration,
     /// A client honours clearance for this long after its flight left.
     pub clearance_window: Duration,
-    /// The server remembers a taken flight for at least this long.
+    /// The server remembers an accepted flight for at least this long.
     pub retention: Duration,
 }
 

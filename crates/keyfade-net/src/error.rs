@@ -13,7 +13,7 @@ pub struct Error {
     source: Option<Cause>,
 }
 
-type Cause = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// The classes of [`Error`] that a program may want to tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +52,9 @@ impl Error {
     /// An error that says no more than its cause.
     pub(crate) fn from_cause(kind: ErrorKind, cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { kind, reason: None, message: cause.to_string(), source: Some(cause) }
+        // A peer may have written part of the text.
+        let message = cause.to_string().replace(char::is_control, " ");
+        Self { kind, reason: None, message, source: Some(cause) }
     }
 
     /// An error that reads `context: cause`.

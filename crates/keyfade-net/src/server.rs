@@ -115,7 +115,7 @@ impl Server {
         if now + EXPIRY_NOTICE >= expires && *next <= now {
             *next = now + DAY;
             let days = expires.since(now).as_secs() / DAY.as_secs();
-            tracing::warn!("the certificate has {days} days left; renew it, and send SIGHUP");
+            tracing::warn!("the certificate has {days} days left; renew and reload it");
         }
     }
 

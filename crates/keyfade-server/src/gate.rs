@@ -123,7 +123,6 @@ mod nonblocking {
     use std::path::PathBuf;
 
     use keyfade_flight::Reason;
-    use keyfade_flight::admission::Admission;
     use keyfade_vault::Clock;
     use tokio::sync::Semaphore;
 
@@ -149,8 +148,8 @@ mod nonblocking {
     }
 
     impl Gate {
-        /// One server of a cluster. A store that is unfit is an error. One that is out of reach is
-        /// not, since ordinary handshakes need none.
+        /// One server of a cluster. It fails if Redis is misconfigured. An unreachable Redis is no
+        /// error, because ordinary handshakes do not use it.
         pub fn in_cluster(
             directory: PathBuf,
             lock: File,
@@ -176,7 +175,7 @@ mod nonblocking {
 
                 let _core = self.queue.cores.acquire().await;
                 let opened = tokio::task::spawn_blocking(move || slot.open(&flight)).await;
-                opened.map_err(|_| Admission::Withhold(Reason::StoreFailed))
+                opened.map_err(|_| Decision::interrupted())
             };
             admit.await.unwrap_or_else(|decided| decided)
         }

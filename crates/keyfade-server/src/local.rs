@@ -59,7 +59,7 @@ impl LocalStore {
 
         let (catalog, spent) = (key.state.catalog(), key.state.key.next_epoch());
         let mut files = None;
-        // An operator asks for a new key after a rollback, whose files lack punctures.
+        // After a snapshot rollback, slot files may hold used slots, so a forced new key discards them.
         if !on_disk || overrides.new_key {
             SlotFiles::remove_all(directory)?;
         }

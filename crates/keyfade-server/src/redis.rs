@@ -19,7 +19,8 @@ use redis::{FromRedisValue, InfoDict, Script, ScriptInvocation};
 
 use self::routes::Routes;
 
-/// One falls in each sixteenth of Redis Cluster's hash slots, and neighbours fall far apart.
+/// The shards' hash tags, one in each sixteenth of Redis Cluster's hash slots. Consecutive shards are
+/// far apart, so that they fall on different nodes.
 const HASH_TAGS: [u8; SHARDS] = [10, 12, 11, 13, 61, 63, 60, 62, 3, 1, 2, 0, 43, 41, 42, 40];
 
 macro_rules! script {

@@ -16,6 +16,7 @@ pub(crate) mod encrypt;
 pub(crate) mod forget;
 #[cfg(feature = "files")]
 pub(crate) mod group;
+mod group_report;
 pub(crate) mod inspect;
 #[cfg(feature = "server")]
 pub(crate) mod keeper;
@@ -42,7 +43,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use keyfade_flight::ServerKey;
-use keyfade_identity::Identity;
+use keyfade_identity::{Identity, Signature};
 
 use crate::failure::Failure;
 use crate::units;
@@ -86,6 +87,16 @@ fn read_server_key(path: &Path) -> Result<ServerKey, Failure> {
         keyfade_flight::DecodeError::WrongKind => Failure::damaged(format_args!(
             "{path:?} holds no server key; use the server.pub from the server's state directory"
         )),
+        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
+    })
+}
+
+fn read_signature(path: &Path) -> Result<Signature, Failure> {
+    let text = keyfade_vault::files::read(path, Signature::MAX_TEXT_LEN)?;
+    Signature::from_text(&text).map_err(|error| match error {
+        keyfade_identity::DecodeError::WrongKind => {
+            Failure::damaged(format_args!("{path:?} holds no signature"))
+        }
         error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }

@@ -54,9 +54,9 @@ static int use_psk(SSL *ssl, const EVP_MD *hash, const unsigned char **identity,
 }
 
 /* Writes a client's request for clearance, or a server's answer. */
-static int write_clearance(SSL *ssl, unsigned type, unsigned place, const unsigned char **body,
+static int write_clearance(SSL *ssl, unsigned type, unsigned message, const unsigned char **body,
                            size_t *len, X509 *certificate, size_t depth, int *alert, void *unused) {
-    (void)type, (void)place, (void)certificate, (void)depth, (void)alert, (void)unused;
+    (void)type, (void)message, (void)certificate, (void)depth, (void)alert, (void)unused;
     const struct connection *c = connection_of(ssl);
     if (!c || !c->flight.identity.len) return 0;
     bool dropped = SSL_is_server(ssl) && SSL_get_early_data_status(ssl) != SSL_EARLY_DATA_ACCEPTED;
@@ -66,9 +66,9 @@ static int write_clearance(SSL *ssl, unsigned type, unsigned place, const unsign
     return 1;
 }
 
-static int read_clearance(SSL *ssl, unsigned type, unsigned place, const unsigned char *body,
+static int read_clearance(SSL *ssl, unsigned type, unsigned message, const unsigned char *body,
                           size_t len, X509 *certificate, size_t depth, int *alert, void *unused) {
-    (void)type, (void)place, (void)certificate, (void)depth, (void)alert, (void)unused;
+    (void)type, (void)message, (void)certificate, (void)depth, (void)alert, (void)unused;
     struct connection *c = connection_of(ssl);
     /* An answer that does not fit is no answer, and so no clearance. */
     if (c && len && len <= sizeof c->answer) memcpy(c->answer, body, c->answer_len = len);
@@ -76,7 +76,7 @@ static int read_clearance(SSL *ssl, unsigned type, unsigned place, const unsigne
 }
 
 static keyfade_status add_clearance(SSL_CTX *context) {
-    return set_up(SSL_CTX_add_custom_ext(context, KEYFADE_TLS_EXTENSION, CLEARANCE_PLACES,
+    return set_up(SSL_CTX_add_custom_ext(context, KEYFADE_TLS_EXTENSION, EXTENSION_CONTEXT,
                                          write_clearance, NULL, NULL, read_clearance, NULL));
 }
 

@@ -131,7 +131,7 @@ impl Quic {
     }
 
     fn unanswered(&self, what: &str) -> Error {
-        failed(format_args!(
+        failed(format!(
             "{what} on UDP at {}; check that the server has QUIC turned on and that UDP gets through",
             self.0.peer
         ))

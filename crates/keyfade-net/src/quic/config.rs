@@ -5,7 +5,7 @@ use std::time::Duration;
 use quinn::{TransportConfig, VarInt};
 use quinn_proto::coding::Codec;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Cause, Error, ErrorKind};
 
 /// Room for a post-quantum ciphertext written as text, with plenty to spare.
 pub(super) const MAX_HELLO_LEN: usize = 32 << 10;
@@ -63,10 +63,8 @@ pub(super) fn transport_config(timeout: Duration) -> TransportConfig {
     config
 }
 
-pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
-    // The peer may have written part of the text, and has proved nothing.
-    let cause = cause.to_string().replace(char::is_control, " ");
-    Error::new(ErrorKind::Network, format_args!("the QUIC handshake failed: {cause}"))
+pub(super) fn failed(cause: impl Into<Cause>) -> Error {
+    Error::caused(ErrorKind::Network, "the QUIC handshake failed", cause)
 }
 
 #[cfg(test)]

@@ -89,7 +89,8 @@ impl EpochFile {
     /// Overwrites slots where they lie, durably.
     pub(super) fn erase(&self, numbers: &[u32]) -> io::Result<()> {
         let zeros = vec![0; self.sealed_len];
-        // Before as well as after, so that a kill in between leaves a file that is trusted.
+        // The time of the last write is updated before and after, so that a restart still trusts the
+        // file after a kill in between.
         self.stamp()?;
         for &number in numbers {
             let offset = SLOTS_AT as u64 + u64::from(number - 1) * zeros.len() as u64;

@@ -30,7 +30,7 @@ pub struct ReplayRecord {
     path: PathBuf,
     boot_id: BootId,
     inode: u64,
-    /// No flight taken after this is missing. `None` if none is missing at all.
+    /// No flight accepted after this is missing. `None` if none is missing at all.
     complete_since: Option<BootTime>,
     clock_offset: Option<Offset>,
     tags: HashSet<Tag>,
@@ -45,7 +45,7 @@ pub struct ReplayRecord {
 impl ReplayRecord {
     /// Picks up the earlier run's record if it can be trusted, and otherwise starts one at `now`.
     ///
-    /// `first_key` says that no flight was ever taken for this directory's keys.
+    /// `first_key` says that no flight was ever accepted for this directory's keys.
     pub fn open(
         path: &Path,
         boot_id: Option<BootId>,

@@ -1,5 +1,6 @@
 -- Gathers a flight's findings and punctures, in one step. KEYS[2] is the epoch, KEYS[3] the block.
--- A block records its own flights, so it needs no age. Only a missing one does.
+-- An installed block holds its own replay record. The incarnation's age matters only when the block is
+-- missing.
 local block, tag, starts, slot_len = ARGV[2], 't' .. ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 local accepting = ARGV[6] == '1'
 

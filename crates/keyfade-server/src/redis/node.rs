@@ -1,4 +1,4 @@
-//! A connection to one Redis node, and the check that the node forgets as it must.
+//! A connection to one Redis node, and the check that persistence, replication and eviction are off.
 
 use std::time::Duration;
 

@@ -15,7 +15,7 @@ use super::Fault;
 use super::address::{Address, NodeAddress};
 use super::node::Node;
 
-/// A seed, the owner that it names, and one more if that was out of date.
+/// The nodes that one survey may ask: a seed, the owner that it redirects to, and one more redirect.
 const MAX_HOPS: usize = 3;
 
 #[derive(Debug)]

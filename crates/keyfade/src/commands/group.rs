@@ -4,11 +4,10 @@ mod trace;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
-use keyfade_broadcast::Audience;
 use keyfade_file::group::{GroupDirectory, PUBLIC_FILE};
 use serde_json::json;
 
-pub(super) use self::init::describe;
+use super::group_report::entries;
 use super::lists::{Safeguards, Table};
 use crate::failure::Failure;
 use crate::report::print_line;
@@ -160,15 +159,6 @@ fn list(List { directory, json }: List) -> Result<(), Failure> {
         }
     }
     Ok(())
-}
-
-/// The users as a members file would have them.
-pub(super) fn entries(users: &Audience) -> impl Iterator<Item = String> {
-    let runs = users.ranges().map(|run| match run.into_inner() {
-        (first, last) if first == last => first.to_string(),
-        (first, last) => format!("{first}-{last}"),
-    });
-    runs.chain(users.names().map(ToString::to_string))
 }
 
 fn announce_revocations(directory: &GroupDirectory, path: &Path) {

@@ -1,9 +1,10 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use keyfade_identity::{DecodeError, Error, Identity, Signature};
+use keyfade_identity::{Error, Identity};
 use serde_json::json;
 
+use super::read_signature;
 use crate::failure::Failure;
 use crate::report::Report;
 use crate::{streams, units};
@@ -48,14 +49,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     report.add("signed by", signer, json!({"identity": signer.as_str(), "master_key": generation}));
     report.add("period", period, json!({"period": units::period_json(period)}));
     report.print(arguments.json)
-}
-
-pub(super) fn read_signature(path: &Path) -> Result<Signature, Failure> {
-    let text = keyfade_vault::files::read(path, Signature::MAX_TEXT_LEN)?;
-    Signature::from_text(&text).map_err(|error| match error {
-        DecodeError::WrongKind => Failure::damaged(format_args!("{path:?} holds no signature")),
-        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
-    })
 }
 
 fn explain(error: Error, time: SystemTime) -> Failure {

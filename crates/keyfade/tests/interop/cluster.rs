@@ -94,8 +94,11 @@ fn no_fault_delivers_twice_and_early_data_comes_back_by_itself() {
     assert!(outcomes.contains(&Err(ErrorKind::DeliveryUnknown)));
 
     through(&mut || {
-        for turn in 0..6 {
-            servers[turn % 3].restart(&scratch);
+        let (mut kills, mut has_interrupted) = (0, false);
+        while kills < 6 || !has_interrupted {
+            assert!(kills < 60, "no kill landed during a request");
+            has_interrupted |= traffic.interrupt(|| servers[kills % 3].restart(&scratch));
+            kills += 1;
             traffic.pass(20);
         }
     });
@@ -105,7 +108,8 @@ fn no_fault_delivers_twice_and_early_data_comes_back_by_itself() {
         eventually("a lag", || metric(&servers[0].metrics, "derivation_lag_seconds") > 2.0);
         keeper = Some(scratch.keeper(&store, SIZE));
     });
-    // The first node has the keeper's news, and the second is the first seed.
+    // The first node has the keeper's announcement, and the second is the first seed.
+    let mut interrupted = 0;
     for node in &mut nodes[..2] {
         let outcomes = through(&mut || {
             node.kill();
@@ -113,8 +117,11 @@ fn no_fault_delivers_twice_and_early_data_comes_back_by_itself() {
             traffic.pass(200);
             node.restart();
         });
-        assert!(outcomes.iter().filter(|outcome| outcome.is_err()).count() < 20, "{outcomes:?}");
+        let errors = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+        assert!(errors < 20, "{outcomes:?}");
+        interrupted += errors;
     }
+    assert!(interrupted > 0, "no request met a dead node");
 
     let accepted = calm.iter().filter(|&&outcome| outcome == Ok(EarlyData::Accepted)).count();
     println!("{} requests; {accepted} of {} accepted in the calm", traffic.count(), calm.len());

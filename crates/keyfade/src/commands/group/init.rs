@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
-use keyfade_broadcast::{Parameters, PublicKey, Scheme};
+use keyfade_broadcast::{Parameters, Scheme};
 use keyfade_file::group::GroupOptions;
-use serde_json::json;
 
+use crate::commands::group_report::describe;
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::{terminal, units};
+use crate::terminal;
 
 const SCHEMES: &str = "bgw, bgw-special, gw, waters or elgamal; by name: delerablee, gw-ibbe, \
     gw-ibbe-semi or ge-wei; tracing: augbe, plbe, or the experimental zhandry and zhandry-risky \
@@ -68,44 +68,4 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut report = Report::default();
     describe(&mut report, created?.group().public_key());
     report.print(arguments.json)
-}
-
-pub(in crate::commands) fn describe(report: &mut Report, public: &PublicKey) {
-    let (id, parameters) = (public.id().to_string(), public.parameters());
-    let (scheme, capacity) = (parameters.scheme(), parameters.capacity());
-    report.add("group", &id, json!({"group": id}));
-    let text = format!("{scheme}{}", if scheme.is_experimental() { " (experimental)" } else { "" });
-    report.add(
-        "scheme",
-        text,
-        json!({"scheme": scheme.name(), "experimental": scheme.is_experimental()}),
-    );
-    let (text, fields) = match scheme.is_identity_based() {
-        true => (
-            format!("{capacity} recipients of each file, among any names"),
-            json!({"max_recipients": capacity}),
-        ),
-        false => (format!("users 1 to {capacity}"), json!({"users": capacity})),
-    };
-    report.add("capacity", format!("{text}; this is fixed"), fields);
-    let [public_len, key_len, header_len] = [
-        parameters.public_key_len(),
-        parameters.user_key_len(),
-        parameters.header_len(capacity.into()),
-    ];
-    report.add("public key", units::bytes(public_len), json!({"public_key_bytes": public_len}));
-    report.add("user key", units::bytes(key_len), json!({"user_key_bytes": key_len}));
-    let text = format!("up to {}, and the list of recipients", units::bytes(header_len));
-    report.add("header", text, json!({"header_bytes": header_len}));
-    let text = match scheme {
-        Scheme::ZhandryRisky => "yes, but it catches a given traitor in only one group of N",
-        Scheme::Plbe => "yes, but it cannot revoke",
-        _ if scheme.can_trace() => "yes",
-        _ => "no: only leaked key files, not decoders",
-    };
-    report.add(
-        "can trace",
-        text,
-        json!({"can_trace": scheme.can_trace(), "can_revoke": scheme.can_revoke()}),
-    );
 }

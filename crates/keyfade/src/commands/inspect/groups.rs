@@ -4,7 +4,7 @@ use std::path::Path;
 use keyfade_file::group::{Group, read_label, read_user_key};
 use serde_json::json;
 
-use crate::commands::group::{describe, entries};
+use crate::commands::group_report::{describe, entries};
 use crate::failure::Failure;
 use crate::report::Report;
 

@@ -5,7 +5,7 @@ use keyfade_file::{ErrorKind, MemberKeys, read_authority};
 use keyfade_identity::Address;
 use serde_json::{Value, json};
 
-use crate::commands::verify::read_signature;
+use crate::commands::read_signature;
 use crate::failure::Failure;
 use crate::report::Report;
 use crate::units;
