@@ -56,6 +56,7 @@ pub(crate) async fn open_prepared<T>(
 }
 
 /// Runs `handle` in a task of its own for each connection.
+#[cfg_attr(not(feature = "internal"), allow(unreachable_pub, reason = "that feature exports it"))]
 pub async fn accept_forever<F>(
     listener: TcpListener,
     handle: impl Fn(TcpStream, SocketAddr) -> F,

@@ -2,6 +2,7 @@
 //! atomic step is a Lua script.
 
 mod address;
+mod fault;
 mod node;
 mod routes;
 
@@ -17,6 +18,7 @@ use keyfade_flight::cluster::{
 };
 use redis::{FromRedisValue, InfoDict, Script, ScriptInvocation};
 
+pub use self::fault::Fault;
 use self::routes::Routes;
 
 /// The shards' hash tags, one in each sixteenth of Redis Cluster's hash slots. Consecutive shards are
@@ -38,16 +40,6 @@ static ANNOUNCE: LazyLock<Script> = script!("redis/announce.lua");
 pub struct Redis {
     prefix: String,
     routes: Routes,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// This may pass by itself.
-    #[error("{0}")]
-    Unreachable(String),
-    /// The node would bring slots back or lose tags, or will not let us in.
-    #[error("{0}")]
-    Refused(String),
 }
 
 impl Redis {
@@ -181,11 +173,5 @@ impl Redis {
 
     fn epoch_key(&self, shard: usize, key: &KeyDigest, epoch: u64) -> String {
         format!("{}:{}:{epoch}", self.shard_key(shard), HEXLOWER.encode(&key[..16]))
-    }
-}
-
-impl Fault {
-    fn unsettled() -> Self {
-        Self::Unreachable("the Redis nodes do not agree on who holds our keys".into())
     }
 }

@@ -8,8 +8,8 @@ use redis::{
     Script, ScriptInvocation,
 };
 
-use super::Fault;
 use super::address::{Address, NodeAddress};
+use super::fault::Fault;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -11,8 +11,8 @@ use keyfade_core::lock;
 use keyfade_flight::cluster::SHARDS;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
-use super::Fault;
 use super::address::{Address, NodeAddress};
+use super::fault::Fault;
 use super::node::Node;
 
 /// The nodes that one survey may ask: a seed, the owner that it redirects to, and one more redirect.

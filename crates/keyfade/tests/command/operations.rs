@@ -150,7 +150,7 @@ fn a_full_disk_under_the_file_store_loses_nothing_and_passes() {
     let clients = [(); 2].map(|()| scratch.client(&server.address, "state"));
     // First the slots cannot be written, and then nothing at all.
     for (room, symptom) in
-        [(50_000, "takes no more early data"), (0, "cannot prepare the next epoch")]
+        [(50_000, "cannot write this epoch's file"), (0, "cannot prepare the next epoch")]
     {
         traffic.during(&clients, || {
             traffic.recover(10);

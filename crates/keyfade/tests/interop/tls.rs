@@ -104,5 +104,5 @@ fn a_hello_retry_drops_the_early_data_and_keeps_the_connection() {
     let output = site.s_client("-groups ffdhe2048:X25519", b"GET /absent HTTP/1.0\r\n\r\n").text();
     assert!(output.contains("Early data was rejected"), "{output}");
     assert!(output.contains("404") && !output.contains(PAGE), "{output}");
-    site.server.logs("did not fit");
+    site.server.logs("did not match");
 }

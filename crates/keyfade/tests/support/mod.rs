@@ -124,8 +124,9 @@ impl Listening {
     /// Waits for the next log line that contains `text`.
     #[track_caller]
     pub(crate) fn logs(&self, text: &str) -> String {
-        let mut seen = Vec::new();
-        while let Ok(line) = self.log.recv_timeout(DEADLINE) {
+        let (mut seen, start) = (Vec::new(), std::time::Instant::now());
+        let time_left = || DEADLINE.checked_sub(start.elapsed());
+        while let Some(Ok(line)) = time_left().map(|left| self.log.recv_timeout(left)) {
             if line.contains(text) {
                 return line;
             }
