@@ -44,8 +44,11 @@ pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = Result<Row
             let row = Row { line, raw, cells }.trimmed();
             // Excel reads and keeps a line such as `sep=;`.
             let is_hint = raw.len() <= "sep=;".len() && raw.starts_with("sep=");
-            // In a table, `# 1 Fan Club,3` may be a row, so the layout has to judge it.
-            let is_comment = is_comment && (row.filled() == 1 || row.cells[0] == "#");
+            // In a table, `# 1 Fan Club,3` may be a row, so the layout has to judge it. No cell
+            // holds a lone hash sign, or one before an address.
+            let is_no_cell = |cell: &String| cell == "#" || cell.contains('@');
+            let is_comment =
+                is_comment && (row.filled() == 1 || row.cells.first().is_some_and(is_no_cell));
             if !is_comment && !is_hint && !row.cells.is_empty() {
                 return Some(Ok(row));
             }
