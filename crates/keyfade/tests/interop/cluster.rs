@@ -70,7 +70,8 @@ fn no_fault_delivers_twice_and_early_data_comes_back_by_itself() {
 
     // A second keeper and a new key cost no client an error.
     let outcomes = through(&mut || {
-        scratch.run("cp -r keeper copy", b"").ends(0, "");
+        // The keeper may rename a file while it is being copied.
+        eventually("a copy", || scratch.run("cp -rT keeper copy", b"").code == 0);
         let second = format!("keyfade keeper --state copy --store {store} {SIZE}");
         // A copy that was made during an update is refused too, as damaged.
         assert_ne!(scratch.run(&second, b"").code, 0);
