@@ -1,4 +1,4 @@
-# A released cluster, upgraded one process at a time over the same Redis.
+# A released cluster, upgraded one process at a time over the same Redis: the servers, then the keeper.
 
 start_service
 redis=$(free_address) one=$(free_address) two=$(free_address)
@@ -16,13 +16,17 @@ start two "$new" "${serve[@]}" --state two --listen "$two"
 accepts "$one" released.pub
 accepts "$two" released.pub
 
+stop one
+start one "$new" "${serve[@]}" --state one --listen "$one"
+accepts "$one" released.pub
+
 stop keeper
 start keeper "$new" "${keeper[@]}"
 # Outlast the epochs that the released keeper installed: 6 s ahead, 2 s long, and open for 6 s more.
 sleep 15
-accepts "$one" released.pub
-accepts "$two" released.pub
-
-stop one
-start one "$new" "${serve[@]}" --state one --listen "$one"
-accepts "$one" released.pub
+run "$new" inspect one/server.pub
+grep -q ML-KEM-768 out
+for key in released.pub one/server.pub; do
+    accepts "$one" "$key"
+    accepts "$two" "$key"
+done

@@ -15,6 +15,8 @@ for scheme in tb-bfe bfe; do
     stop server
     start server "$new" "${serve[@]}" "${options[@]}"
     accepts "$address" released.pub
+    run "$new" inspect "$scheme/server.pub"
+    grep -q ML-KEM-768 out
     accepts "$address" "$scheme/server.pub"
     stop server
 done
@@ -44,4 +46,21 @@ stop server
 # Released clients also work with a server that never ran the release.
 start server "$new" "${serve[@]}" --state fresh "${options[@]}"
 accepts "$address" fresh/server.pub
+stop server
+
+# A move to a CA's certificate strands no released client that pins the self-signed one.
+certify=(openssl req -x509 -newkey ed25519 -nodes)
+run "${certify[@]}" -subj /CN=root -keyout ca-key.pem -out ca.pem
+run "${certify[@]}" -subj /CN=localhost -addext subjectAltName=DNS:localhost -CA ca.pem -CAkey ca-key.pem \
+    -keyout issued-key.pem -out issued.pem
+start server "$new" "${serve[@]}" --state state "${options[@]}" --cert issued.pem --cert-key issued-key.pem
+run "$old" connect "$address" --server-key released.pub --no-early-data --cache pinned <request
+run "$new" connect "$address" --server-name localhost --ca ca.pem --cache issued <request
+stop server
+
+# A released server never gets a proof, which it would pass to its service.
+start server "$old" "${serve[@]}" --state plain "${options[@]}"
+run "$new" connect "$address" --server-key plain/server.pub --cert issued.pem --cert-key issued-key.pem \
+    --cache certified <request
+grep -q '200 OK' out
 stop server

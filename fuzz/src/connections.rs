@@ -8,12 +8,15 @@ use ed25519_dalek::{Signer, SigningKey};
 use keyfade_core::encoding::HEADER_LEN;
 use keyfade_core::time::{BootTime, Reading, WallTime};
 use keyfade_core::{hash, text};
-use keyfade_flight::admission::{Request, Verdict};
+use keyfade_flight::admission::{Flight, Offer, Request, Verdict};
 use keyfade_flight::catalog::{Catalog, Lineage};
-use keyfade_flight::refresh::{KnownServer, Refresh};
+use keyfade_flight::known_server::KnownServer;
+use keyfade_flight::options::{KeyCheck, Options};
+use keyfade_flight::proof::{self, Form, Proof};
+use keyfade_flight::refresh::Refresh;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
-use keyfade_flight::{Reason, ServerKey, answer};
+use keyfade_flight::{Reason, Refusal, ServerKey, answer};
 use keyfade_puncture::bfe::{Ciphertext, PublicKey, Scheme, SecretKey};
 use keyfade_puncture::tb_bfe;
 use keyfade_server::local::{ReplayRecord, SlotFiles, SlotTable};
@@ -24,6 +27,7 @@ use crate::Cases;
 use crate::support::*;
 
 const SERVER_LABEL: &str = "keyfade-server-";
+const TRUST: [u8; 32] = [0; 32];
 const READING: Reading = Reading { boot: BootTime::from_millis(1000), wall: NOW };
 
 pub fn cases() -> Cases {
@@ -32,6 +36,7 @@ pub fn cases() -> Cases {
     Scheme::ALL.iter().for_each(|&scheme| ciphertexts(&mut cases, scheme));
     signed_ciphertexts(&mut cases);
     announcements(&mut cases);
+    identities(&mut cases);
     replay_records(&mut cases);
     slot_files(&mut cases);
     let urls = ["redis://127.0.0.1:6379", "rediss://ann:p%40ss@localhost:1/2,rediss://[::1]:7"];
@@ -107,44 +112,78 @@ fn announcements(cases: &mut Cases) {
         let key = ServerKey::from_text(file).ok()?;
         assert_eq!(key.to_string().parse().as_ref(), Ok(&key));
         let _ = (key.expires(), key.quic_parameters());
-        consult(KnownServer::provisioned(key))
+        consult(KnownServer::provisioned(key, TRUST, READING))
     };
     cases.add("server-key-text", [sample("server-1.pub")], server_key);
-    let seed = text::decode(SERVER_LABEL, &sample("server-1.pub")).unwrap();
-    cases.add("server-key", [seed], move |bytes| {
+    let seeds = ["server-1.pub", "server-ml-kem-1.pub"]
+        .map(|name| text::decode(SERVER_LABEL, &sample(name)).unwrap());
+    cases.add("server-key", seeds, move |bytes| {
         server_key(text::encode(SERVER_LABEL, bytes).as_bytes())
     });
     cases.add("refresh", [sample("refresh-1")], |bytes| {
-        consult(KnownServer::refreshed(Refresh::from_bytes(bytes).ok()?, NOW, NOW))
+        consult(KnownServer::refreshed(Refresh::from_bytes(bytes).ok()?, TRUST, NOW, READING))
     });
-    cases.add("client-cache", [sample("client-cache-1")], |bytes| {
-        consult(KnownServer::from_bytes(bytes).ok()?)
+    cases.add("client-cache", [sample("client-cache-1"), sample("client-cache-2")], |bytes| {
+        consult(KnownServer::from_bytes(bytes, TRUST).ok()?)
     });
     let verdicts = [Verdict::Accept, Verdict::Clear(Reason::Negotiation)];
     cases.add("answer", verdicts.map(answer::encode), |bytes| answer::decode(bytes).ok().map(drop));
 
-    let state = ServerState::from_bytes(&sample("server-state-1")).unwrap();
-    cases.add("server-state", [sample("server-state-1")], |bytes| {
+    let state = ServerState::from_bytes(&sample("server-state-2")).unwrap();
+    cases.add("server-state", [sample("server-state-1"), sample("server-state-2")], |bytes| {
         plan(ServerState::from_bytes(bytes).ok()?.catalog())
     });
-    cases.add("catalog", [state.catalog().to_bytes()], |bytes| {
-        plan(Catalog::from_bytes(bytes).ok()?)
+    cases.add("catalog", [state.catalog().to_bytes(in_clear)], |bytes| {
+        plan(Catalog::from_bytes(bytes, from_clear).ok()?)
+    });
+}
+
+fn identities(cases: &mut Cases) {
+    let proof = Proof { chain: vec![b"leaf", b"issuer"], data_len: 9, signature: b"signature" };
+    cases.add("client-proof", [proof.to_bytes(1024)], |bytes| {
+        let proof = Proof::from_bytes(bytes, Form::Early).ok()?;
+        assert!(proof.to_bytes(bytes.len()) == bytes);
+        Some(())
+    });
+    let receipts = [Ok(()), Err(Refusal::Revoked)].map(|decision| proof::receipt(decision).into());
+    cases.add("receipt", receipts, |bytes| proof::read_receipt(bytes).ok().map(drop));
+    let key_check = Some(KeyCheck::new(&[1; 32], b"flight"));
+    let options = Options { has_proof: true, trusts_authorities: true, key_check };
+    cases.add("hello-options", [options.to_bytes()], |bytes| {
+        let options = Options::from_bytes(bytes).ok()?;
+        assert_eq!(Options::from_bytes(&options.to_bytes()), Ok(options));
+        Some(())
+    });
+    let catalog =
+        ServerState::from_bytes(&frozen("keyfade-flight", "server-state-2")).unwrap().catalog();
+    cases.add("ml-kem-flight", [frozen("keyfade-flight", "ml-kem-flight-1")], move |bytes| {
+        Flight::check(&Offer::of(bytes.into()), &catalog, &Default::default()).ok().map(drop)
     });
 }
 
 fn consult(known: KnownServer) -> Option<()> {
     for wall in [WallTime::ZERO, NOW] {
-        let _ = (known.epoch(wall), known.wants_refresh(wall), known.is_valid(wall));
+        let now = Reading { wall, ..READING };
+        let _ =
+            (known.epoch(&TRUST, now), known.needs_refresh(&TRUST, now), known.is_check_due(now));
     }
-    assert_eq!(KnownServer::from_bytes(&known.to_bytes()).map(drop), Ok(()));
+    assert_eq!(KnownServer::from_bytes(&known.to_bytes(), TRUST).map(drop), Ok(()));
     Some(())
+}
+
+fn in_clear(_: &[u8], secret: &[u8]) -> Vec<u8> {
+    secret.into()
+}
+
+fn from_clear(_: &[u8], sealed: &[u8]) -> Option<zeroize::Zeroizing<Vec<u8>>> {
+    Some(sealed.to_vec().into())
 }
 
 fn plan(catalog: Catalog) -> Option<()> {
     let schedule = catalog.schedule;
     let _ = (catalog.ends(), catalog.step_of(schedule.first_open(NOW)));
     let _ = (schedule.close_of(schedule.pick(NOW)), schedule.first_ahead(NOW));
-    assert_eq!(Catalog::from_bytes(&catalog.to_bytes()).map(drop), Ok(()));
+    assert_eq!(Catalog::from_bytes(&catalog.to_bytes(in_clear), from_clear).map(drop), Ok(()));
     Some(())
 }
 
@@ -211,5 +250,10 @@ fn sample_catalog() -> Catalog {
     let (tree, filter) =
         (key.kem().tree().unwrap(), keyfade_puncture::Filter::new(2, 0.1, 2).unwrap());
     let small = SecretKey::generate(Scheme::TbBfe, tree, filter, entropy()).public_key().clone();
-    Catalog { key: small, schedule: key.schedule(), lineage: Lineage::default() }
+    Catalog {
+        key: small,
+        schedule: key.schedule(),
+        lineage: Lineage::default(),
+        ml_kem: Default::default(),
+    }
 }

@@ -102,7 +102,7 @@ impl Bench {
         let now = NOW + Duration::from_millis(self.elapsed.fetch_add(1000, SeqCst) + 1000);
         self.server.catch_up().unwrap();
         let key = self.server.key();
-        let sent = key.kem().encapsulate(key.schedule().pick(now), Entropy::from_os().unwrap());
+        let sent = key.encapsulate(key.schedule().pick(now), Entropy::from_os().unwrap());
         let (ciphertext, secret) = sent.unwrap();
         draft.bind(&ciphertext, secret.as_bytes())
     }

@@ -6,7 +6,6 @@ use zeroize::Zeroizing;
 pub const HEADER_LEN: usize = 5;
 
 const MAGIC: [u8; 2] = *b"kf";
-const VERSION: u8 = 1;
 /// BLS12-381, SHA-512, Ed25519 and ChaCha20-Poly1305.
 const SUITE: u8 = 1;
 
@@ -29,7 +28,7 @@ pub enum Kind {
     PfseHelperAnswer = 0x1c,
     ServerKey = 0x20,
     ServerState = 0x21,
-    TakenSet = 0x22,
+    ReplayRecord = 0x22,
     ClearanceRequest = 0x23,
     Answer = 0x24,
     Refresh = 0x25,
@@ -37,6 +36,10 @@ pub enum Kind {
     StoreKey = 0x27,
     SlotFile = 0x28,
     Catalog = 0x29,
+    MlKemFlight = 0x2a,
+    HelloOptions = 0x2b,
+    ClientProof = 0x2c,
+    Receipt = 0x2d,
     Recipient = 0x30,
     FileSecretKey = 0x31,
     IdentityPath = 0x32,
@@ -78,7 +81,15 @@ pub enum Kind {
 impl Kind {
     /// The bytes that start an object of this kind.
     pub const fn header(self) -> [u8; HEADER_LEN] {
-        [MAGIC[0], MAGIC[1], self as u8, VERSION, SUITE]
+        [MAGIC[0], MAGIC[1], self as u8, self.version(), SUITE]
+    }
+
+    /// The version that this release writes. It reads every earlier one too.
+    const fn version(self) -> u8 {
+        match self {
+            Self::ServerState | Self::ClientCache | Self::Catalog => 2,
+            _ => 1,
+        }
     }
 
     /// Whether `bytes` claim to be of this kind, in any version and suite.
@@ -137,15 +148,20 @@ impl<'a> Reader<'a> {
 
     /// Checks the header and stops after it.
     pub fn open(kind: Kind, bytes: &'a [u8]) -> Result<Self, DecodeError> {
+        Self::open_versioned(kind, bytes).map(|(reader, _)| reader)
+    }
+
+    /// Like [`Self::open`], for a kind that has several versions. Also returns the version.
+    pub fn open_versioned(kind: Kind, bytes: &'a [u8]) -> Result<(Self, u8), DecodeError> {
         let mut reader = Self(bytes);
         let [.., version, suite] = *reader.array::<HEADER_LEN>()?;
         if !kind.labels(bytes) {
             return Err(DecodeError::WrongKind);
         }
-        if (version, suite) != (VERSION, SUITE) {
+        if !(1..=kind.version()).contains(&version) || suite != SUITE {
             return Err(DecodeError::Unsupported { version, suite });
         }
-        Ok(reader)
+        Ok((reader, version))
     }
 
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], DecodeError> {

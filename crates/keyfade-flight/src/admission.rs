@@ -4,19 +4,24 @@
 //! was accepted and never will be". A flight passes through these steps, each of which takes the
 //! result of the one before:
 //!
-//! 1. [`Flight::check`] finds its key and checks its signature and server name.
+//! 1. [`Flight::check`] finds its key and checks its signature and server name. Its source is then
+//!    [charged](crate::budget::Budgets::charge).
 //! 2. The slot store reports its [`Findings`], and erases the flight's slots in the same atomic step.
 //! 3. [`Flight::claim`] judges those findings, and [`Slot::open`] decrypts with a slot that was taken.
 //! 4. [`Decision::for_client`] lets the handshake go on, or not.
 //! 5. [`Verdict::after_handshake`] gives the answer that is sent, once TLS has dealt with the data.
 
+use std::sync::Arc;
+
 use keyfade_core::SharedSecret;
 use keyfade_puncture::bfe::{Ciphertext, PublicKey};
 use zeroize::Zeroizing;
 
+use crate::access::Policy;
 use crate::catalog::Catalog;
 use crate::early_data::{EarlyData, Reason};
-use crate::endpoint::ServerNames;
+use crate::ml_kem;
+use crate::options::KeyCheck;
 use crate::schedule::Schedule;
 
 /// Names one of a server's KEM keys.
@@ -26,7 +31,7 @@ pub type KeyDigest = [u8; 32];
 pub type Tag = [u8; 32];
 
 /// What a ClientHello offers a server.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Offer {
     /// The PSK's identity as it was sent.
     pub identity: Vec<u8>,
@@ -34,6 +39,7 @@ pub struct Offer {
     pub server_name: Option<String>,
     pub asks_for_clearance: bool,
     pub has_early_data: bool,
+    pub key_check: Option<KeyCheck>,
 }
 
 /// A flight for one of the server's keys, whose signature has been checked.
@@ -42,7 +48,16 @@ pub struct Flight {
     key: PublicKey,
     schedule: Schedule,
     ciphertext: Ciphertext,
+    ml_kem: Option<MlKemPart>,
     declining: Option<Reason>,
+}
+
+#[derive(Debug)]
+struct MlKemPart {
+    key: Arc<ml_kem::KeyPair>,
+    ciphertext: ml_kem::Ciphertext,
+    /// The bytes of the puncturable ciphertext, which the PSK covers.
+    inner: Vec<u8>,
 }
 
 /// What a slot store needs to know about a flight.
@@ -52,13 +67,24 @@ pub struct Request<'a> {
     pub epoch: u64,
     pub tag: &'a Tag,
     pub slots: &'a [u32],
-    /// If set, the store erases the slots but takes neither the tag nor a slot.
+    /// If set, the store hands over no slot.
     pub declining: Option<Reason>,
+}
+
+/// What a store does to a flight about which it has no [doubt](History::doubt).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handling {
+    /// Erase its slots. If one was live, record its tag and hand that slot over.
+    Accept,
+    /// Erase its slots.
+    Erase,
+    /// Record its tag, and leave its slots for other flights. The tag must last as long as they do.
+    Record,
 }
 
 /// What a store knew of a flight when it arrived.
 ///
-/// Unless there is a [doubt](History::doubt), the store has erased all of the flight's slots.
+/// Unless there is a [doubt](History::doubt), the store has carried out the flight's [`Handling`].
 #[derive(Debug)]
 pub struct Findings {
     pub history: History,
@@ -115,29 +141,67 @@ pub enum Verdict {
     Withhold(Reason),
 }
 
+impl Offer {
+    /// The key whose whole digest the sender has shown that it knows.
+    pub fn checked_key(&self, catalog: &Catalog) -> Option<KeyDigest> {
+        let (check, mut digests) = (self.key_check?, catalog.keys().map(|(key, _)| *key.id()));
+        digests.find(|digest| check.matches(digest, &self.ciphertext))
+    }
+}
+
 impl Flight {
     /// Checks a flight against the current and retired keys. A failure is final, except that a server
     /// of a cluster may try an [unknown key](Decision::is_unknown_key) again with a newer catalog.
-    pub fn check(offer: &Offer, catalog: &Catalog, names: &ServerNames) -> Result<Self, Decision> {
-        // TLS libraries do not compare server names for an external PSK.
-        let is_misdirected = offer.server_name.as_ref().is_some_and(|name| !names.cover(name));
-        let declining = is_misdirected.then_some(Reason::Negotiation);
-        for (key, schedule) in catalog.keys() {
-            match Ciphertext::verify(key, &offer.ciphertext) {
-                Ok(ciphertext) => {
-                    return Ok(Self { key: key.clone(), schedule, ciphertext, declining });
+    pub fn check(offer: &Offer, catalog: &Catalog, policy: &Policy) -> Result<Self, Decision> {
+        if policy.requires_certificate() {
+            // Only certified clients get the public key, so this keeps strangers from the slots.
+            offer.key_check.ok_or(Admission::Withhold(Reason::Anonymous))?;
+            offer.checked_key(catalog).ok_or(Admission::Withhold(Reason::UnknownKey))?;
+        }
+        let damaged = Admission::Withhold(Reason::Damaged);
+        let Ok((ml_kem, inner)) = ml_kem::Ciphertext::split(&offer.ciphertext) else {
+            return Err(damaged);
+        };
+        let verified =
+            catalog.keys().find_map(|(key, schedule)| match Ciphertext::verify(key, inner) {
+                Err(keyfade_puncture::Error::WrongKey) => None,
+                result => Some((key.clone(), schedule, result)),
+            });
+        let (key, schedule, ciphertext) =
+            verified.ok_or(Admission::Withhold(Reason::UnknownKey))?;
+        let ciphertext = ciphertext.map_err(|_| damaged)?;
+
+        let mut flight = Self { key, schedule, ciphertext, ml_kem: None, declining: None };
+        if let Some(ciphertext) = ml_kem {
+            match catalog.ml_kem.find(&ciphertext) {
+                Some(key) => {
+                    flight.ml_kem = Some(MlKemPart { key, ciphertext, inner: inner.into() })
                 }
-                Err(keyfade_puncture::Error::WrongKey) => {}
-                Err(_) => return Err(Admission::Withhold(Reason::Damaged)),
+                None => flight.decline(Reason::KeyRetired),
             }
         }
-        Err(Admission::Withhold(Reason::UnknownKey))
+        // TLS libraries do not compare server names for an external PSK.
+        if offer.server_name.as_ref().is_some_and(|name| !policy.server_names.cover(name)) {
+            flight.decline(Reason::Negotiation);
+        }
+        Ok(flight)
+    }
+
+    /// Whether the flight is for the catalog's current key, with an ML-KEM key that the catalog lacks.
+    /// A server of a cluster may check it again with a newer catalog.
+    pub fn lacks_ml_kem_key(&self, catalog: &Catalog) -> bool {
+        self.declining == Some(Reason::KeyRetired) && self.key.id() == catalog.key.id()
     }
 
     /// Makes sure that the flight is not accepted, as when the server is overloaded. Call it before
     /// the store is asked.
     pub fn decline(&mut self, reason: Reason) {
         self.declining.get_or_insert(reason);
+    }
+
+    /// Declines the flight so that it erases no slots, whatever else is wrong with it.
+    pub fn spare_slots(&mut self) {
+        self.declining = Some(Reason::OverBudget);
     }
 
     pub fn key(&self) -> &PublicKey {
@@ -157,6 +221,16 @@ impl Flight {
     /// Judges what the store found for [`Self::request`].
     pub fn claim(&self, findings: Result<Findings, StoreFailed>) -> Claim {
         claim(findings, self.declining)
+    }
+}
+
+impl Request<'_> {
+    pub fn handling(&self) -> Handling {
+        match self.declining {
+            None => Handling::Accept,
+            Some(Reason::OverBudget) => Handling::Record,
+            Some(_) => Handling::Erase,
+        }
     }
 }
 
@@ -208,7 +282,10 @@ impl Slot {
     /// Decrypts the flight that took this slot. That takes about a millisecond.
     pub fn open(self, flight: &Flight) -> Decision {
         match flight.ciphertext.open(self.number, &self.bytes) {
-            Ok(secret) => Admission::Accept(secret),
+            Ok(secret) => Admission::Accept(match &flight.ml_kem {
+                Some(part) => part.key.unwrap(&part.ciphertext, (&part.inner, &secret)),
+                None => secret,
+            }),
             // This connection holds the tag and will release no data, so it may give clearance.
             Err(_) => Admission::Clear(Reason::Damaged),
         }

@@ -13,7 +13,7 @@ pub const EXTENSION: u16 = 0xff6b;
 pub const REQUEST: [u8; HEADER_LEN] = Kind::ClearanceRequest.header();
 
 /// A reason's code is its position here, from 1. Append only.
-pub const REASONS: [Reason; 13] = [
+pub const REASONS: [Reason; 15] = [
     Reason::EpochFull,
     Reason::EpochSkipped,
     Reason::EpochClosed,
@@ -27,6 +27,8 @@ pub const REASONS: [Reason; 13] = [
     Reason::Replayed,
     Reason::Damaged,
     Reason::Negotiation,
+    Reason::OverBudget,
+    Reason::Anonymous,
 ];
 
 /// The extension's body in EncryptedExtensions.

@@ -1,10 +1,12 @@
-//! The public keys that a server answers for: the current one, and those before it.
+//! The keys that a server answers for: the current one, and those before it.
 
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{Kind, Reader, put_sized};
 use keyfade_core::time::WallTime;
 use keyfade_puncture::bfe::PublicKey;
+use zeroize::Zeroizing;
 
+use crate::ml_kem::KeyPairs;
 use crate::schedule::Schedule;
 
 const MAX_RETIRED: usize = 16;
@@ -14,6 +16,8 @@ pub struct Catalog {
     pub key: PublicKey,
     pub schedule: Schedule,
     pub lineage: Lineage,
+    /// The current key's ML-KEM keys. They are the catalog's only secret.
+    pub ml_kem: KeyPairs,
 }
 
 /// What came before a key.
@@ -57,24 +61,36 @@ impl Catalog {
 
     /// Whether a keeper published this after `other`.
     pub fn supersedes(&self, other: &Self) -> bool {
-        let age = |catalog: &Self| (catalog.lineage.epochs, catalog.key.epochs().end);
+        let age = |it: &Self| (it.lineage.epochs, it.key.epochs().end, it.ml_kem.rotated_at());
         let retires_it = self.lineage.retired.iter().any(|(key, _)| key.id() == other.key.id());
         retires_it || age(self) > age(other)
     }
 
-    pub fn to_bytes(&self) -> Vec<u8> {
+    /// `seal` encrypts the ML-KEM keys, which it gets after the public bytes that precede them.
+    pub fn to_bytes(&self, seal: impl FnOnce(&[u8], &[u8]) -> Vec<u8>) -> Vec<u8> {
         let mut bytes = Kind::Catalog.header().to_vec();
         put_sized(&mut bytes, &self.key.to_bytes());
         self.schedule.write(&mut bytes);
         self.lineage.write(&mut bytes);
-        bytes
+        let sealed = seal(&bytes, &self.ml_kem.to_bytes());
+        [bytes, sealed].concat()
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let mut reader = Reader::open(Kind::Catalog, bytes)?;
+    /// `unseal` undoes the `seal` of [`Self::to_bytes`].
+    pub fn from_bytes(
+        bytes: &[u8],
+        unseal: impl FnOnce(&[u8], &[u8]) -> Option<Zeroizing<Vec<u8>>>,
+    ) -> Result<Self, DecodeError> {
+        let (mut reader, version) = Reader::open_versioned(Kind::Catalog, bytes)?;
         let (key, schedule) = read_key(&mut reader)?;
         let lineage = Lineage::read(&mut reader)?;
-        reader.finish().map(|()| Self { key, schedule, lineage })
+        let ml_kem = if version == 1 {
+            reader.finish().map(|()| KeyPairs::default())?
+        } else {
+            let (public, sealed) = bytes.split_at(bytes.len() - reader.rest().len());
+            KeyPairs::from_bytes(&unseal(public, sealed).ok_or(DecodeError::Invalid("seal"))?)?
+        };
+        Ok(Self { key, schedule, lineage, ml_kem })
     }
 }
 

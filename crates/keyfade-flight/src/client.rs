@@ -4,22 +4,46 @@
 //! A connection is [begun](Client::begin), [sent](Attempt::send), [judged](Sent::judge) once its
 //! handshake is over, and [reported](Client::finish).
 
-use keyfade_core::time::{BootTime, WallTime};
-use keyfade_core::{DecodeError, Entropy, SharedSecret};
+use std::time::Duration;
+
+use keyfade_core::time::{BootTime, Reading, WallTime};
+use keyfade_core::{Entropy, SharedSecret};
 
 use crate::admission::Verdict;
 use crate::early_data::{EarlyData, Reason};
 use crate::endpoint::Pin;
-use crate::refresh::{KnownServer, Refresh};
+use crate::known_server::{BootId, KnownServer, RefreshError, TrustId};
+use crate::options::{KeyCheck, Options};
+use crate::refresh::Refresh;
 use crate::server_key::{KeyFields, ServerKey};
+
+/// How long a client waits before it tries a routine check of the certificate again.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(60);
 
 /// What a client knows about one server.
 #[derive(Debug)]
 pub struct Client {
-    provisioned: Option<ServerKey>,
-    fetched: Option<KnownServer>,
+    /// A fetched key adds pins and removes none of these, so that a thief of the certificate key cannot
+    /// lock the spare key out.
+    provisioned_pins: Vec<Pin>,
+    known: Option<KnownServer>,
+    /// `known` has changed since it was last [taken](Self::take_unsaved).
+    is_unsaved: bool,
+    trust: TrustId,
+    boot_id: BootId,
     /// A flight was cleared since the last refresh, so the key or the clock may be out of date.
     was_cleared: bool,
+    next_check: BootTime,
+}
+
+/// What a client starts from.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    pub provisioned: Option<ServerKey>,
+    /// What an earlier run with the same provisioned key [saved](Client::take_unsaved).
+    pub cached: Option<KnownServer>,
+    pub trust: TrustId,
+    pub boot_id: BootId,
 }
 
 /// Who judges the server's certificate.
@@ -47,6 +71,15 @@ pub struct Attempt {
     flight: Result<(ServerKey, u64), Reason>,
     /// `None` if authorities vouch for the server.
     pins: Option<Vec<Pin>>,
+    has_certificate: bool,
+}
+
+/// What an [`Attempt`] puts in its ClientHello.
+#[derive(Debug)]
+pub struct Hello {
+    /// The flight's PSK identity and PSK, if it has one.
+    pub flight: Option<(Vec<u8>, SharedSecret)>,
+    pub options: Options,
 }
 
 /// One connection whose ClientHello may have left.
@@ -60,7 +93,7 @@ pub struct Sent {
 /// What TLS reports about a completed handshake.
 #[derive(Clone, Copy, Debug)]
 pub struct Handshake {
-    pub proof: Proof,
+    pub proof: ServerProof,
     pub early_data_accepted: bool,
     /// The clearance extension, if the server sent one that decodes.
     pub answer: Option<Verdict>,
@@ -68,7 +101,7 @@ pub struct Handshake {
 
 /// How the server proved who it is.
 #[derive(Clone, Copy, Debug)]
-pub enum Proof {
+pub enum ServerProof {
     /// It knew the flight's secret, which only the key's owner can recover.
     Psk,
     /// It signed with the certificate key that has this pin, if that could be read.
@@ -94,76 +127,100 @@ pub enum Failure {
 }
 
 impl Client {
-    /// `cached` is an earlier run's [`Self::cached`].
-    pub fn new(provisioned: Option<ServerKey>, cached: Option<KnownServer>) -> Self {
-        Self { provisioned, fetched: cached, was_cleared: false }
+    /// A cached key comes before the provisioned one for good, since it may have replaced that.
+    pub fn new(Start { provisioned, cached, trust, boot_id }: Start, now: Reading) -> Self {
+        let provisioned_pins = provisioned.iter().flat_map(KeyFields::pins).copied().collect();
+        let mut known = cached.or(provisioned.map(|key| KnownServer::provisioned(key, trust, now)));
+        let is_unsaved = known.as_mut().is_some_and(|known| known.resume(boot_id, now));
+        let (was_cleared, next_check) = (false, BootTime::ZERO);
+        Self { provisioned_pins, known, is_unsaved, trust, boot_id, was_cleared, next_check }
     }
 
-    /// What to keep for a later run.
-    pub fn cached(&self) -> Option<&KnownServer> {
-        self.fetched.as_ref()
+    pub fn has_unsaved(&self) -> bool {
+        self.is_unsaved
+    }
+
+    /// What to keep for a later run, if that has changed.
+    pub fn take_unsaved(&mut self) -> Option<KnownServer> {
+        std::mem::take(&mut self.is_unsaved).then(|| self.known.clone())?
+    }
+
+    /// After a change of authorities or revocation lists, early data waits for a refresh under them.
+    pub fn set_trust(&mut self, trust: TrustId) {
+        self.trust = trust;
     }
 
     /// The server's key. Without one, the first connection must be a refresh.
-    pub fn key(&self, now: WallTime) -> Option<ServerKey> {
-        self.known(now).map(|known| known.key().clone())
+    pub fn key(&self) -> Option<ServerKey> {
+        self.known.as_ref().map(|known| known.key().clone())
     }
 
     /// Whether to fetch the server's key and time. Connections still work until then.
-    pub fn wants_refresh(&self, now: WallTime) -> bool {
-        self.was_cleared || self.known(now).is_none_or(|known| known.wants_refresh(now))
-    }
-
-    pub fn begin(&self, purpose: Purpose, trust: Trust, now: WallTime) -> Attempt {
-        let known = self.known(now);
-        let flight = match (purpose, &known) {
-            (Purpose::Handshake(reason), _) => Err(reason),
-            (Purpose::Flight, None) => Err(Reason::StaleKey),
-            (Purpose::Flight, Some(known)) => known.epoch(now).map(|it| (known.key().clone(), it)),
+    pub fn wants_refresh(&self, now: Reading) -> bool {
+        let wants = |known: &KnownServer| {
+            known.needs_refresh(&self.trust, now)
+                || (known.is_check_due(now) && now.boot >= self.next_check)
         };
-        // A fetched key adds pins and removes none, so that a thief of the certificate key cannot
-        // lock the spare key out.
-        let keys = self.provisioned.iter().chain(known.as_ref().map(KnownServer::key));
-        let pins =
-            (trust == Trust::Pins).then(|| keys.flat_map(KeyFields::pins).copied().collect());
-        Attempt { flight, pins }
+        self.was_cleared || self.known.as_ref().is_none_or(wants)
     }
 
-    /// Learns from a connection's outcome, which is `None` if it failed or was abandoned. Returns
-    /// whether [`Self::cached`] has changed.
+    /// With `has_certificate`, the client will [prove](crate::proof) who it is.
+    pub fn begin(
+        &self,
+        purpose: Purpose,
+        trust: Trust,
+        has_certificate: bool,
+        now: Reading,
+    ) -> Attempt {
+        let flight = match (purpose, &self.known) {
+            (Purpose::Handshake(reason), _) => Err(reason),
+            (Purpose::Flight, Some(known)) if !has_certificate || known.key().reads_proofs() => {
+                known.epoch(&self.trust, now).map(|epoch| (known.key().clone(), epoch))
+            }
+            (Purpose::Flight, _) => Err(Reason::StaleKey),
+        };
+        let fetched_pins = self.known.iter().flat_map(|known| known.key().pins());
+        let pins = self.provisioned_pins.iter().chain(fetched_pins).copied();
+        Attempt { flight, pins: (trust == Trust::Pins).then(|| pins.collect()), has_certificate }
+    }
+
+    /// Learns from a connection's outcome, which is `None` if it failed or was abandoned.
     ///
     /// After a flight with neither acceptance nor clearance, no more are sent until a refresh.
-    pub fn finish(&mut self, sent: &Sent, outcome: Option<Outcome>, now: WallTime) -> bool {
+    pub fn finish(&mut self, sent: &Sent, outcome: Option<Outcome>) {
         self.was_cleared |= matches!(outcome, Some(Outcome::Cleared(_)));
-        let is_in_doubt =
-            sent.has_flight() && matches!(outcome, None | Some(Outcome::Repeatable(_)));
-        if is_in_doubt {
-            self.fetched = self.known(now).map(KnownServer::into_stale);
+        if sent.has_flight() && matches!(outcome, None | Some(Outcome::Repeatable(_))) {
+            self.stop_early_data();
         }
-        is_in_doubt
     }
 
-    /// Takes in the answer to a refresh, from a server whose certificate was trusted and ends at
-    /// `certificate_end`.
+    /// Sends no more flights until a refresh succeeds. Call it when the server's certificate is refused.
+    pub fn stop_early_data(&mut self) {
+        self.known.iter_mut().for_each(KnownServer::mark_stale);
+        self.is_unsaved = true;
+    }
+
+    /// Call it when a refresh begins, so that a routine one that fails is not repeated at once.
+    pub fn begin_refresh(&mut self, now: BootTime) {
+        self.next_check = now + BETWEEN_CHECKS;
+    }
+
+    /// Takes in the answer to a refresh, from a server whose certificate was accepted under `trust` and
+    /// ends at `certificate_end`.
     pub fn refresh(
         &mut self,
         answer: &[u8],
-        now: WallTime,
-        certificate_end: WallTime,
-    ) -> Result<ServerKey, DecodeError> {
-        let mut refresh = Refresh::from_bytes(answer)?;
-        // An unchanged key keeps the tables that were built for it.
-        let key = self.key(now).filter(|old| *old == refresh.key).unwrap_or(refresh.key);
-        refresh.key = key.clone();
-        self.fetched = Some(KnownServer::refreshed(refresh, now, certificate_end));
-        self.was_cleared = false;
-        Ok(key)
-    }
-
-    /// A fetched key lasts only as long as the certificate that vouched for it.
-    fn known(&self, now: WallTime) -> Option<KnownServer> {
-        let fetched = self.fetched.clone().filter(|known| known.is_valid(now));
-        fetched.or_else(|| self.provisioned.clone().map(KnownServer::provisioned))
+        (trust, certificate_end): (TrustId, WallTime),
+        now: Reading,
+    ) -> Result<ServerKey, RefreshError> {
+        let refresh = Refresh::from_bytes(answer).map_err(RefreshError::Damaged)?;
+        let mut known = KnownServer::refreshed(refresh, trust, certificate_end, now);
+        known.resume(self.boot_id, now);
+        if let Some(earlier) = &self.known {
+            known = known.succeed(earlier)?;
+        }
+        (self.is_unsaved, self.was_cleared, self.next_check) = (true, false, BootTime::ZERO);
+        Ok(self.known.insert(known).key().clone())
     }
 }
 
@@ -173,13 +230,14 @@ impl Attempt {
         self.flight.as_ref().ok().map(|(key, _)| key)
     }
 
-    /// The flight's PSK identity and PSK, if it has one.
-    pub fn encapsulate(
-        &self,
-        entropy: Entropy,
-    ) -> Result<Option<(Vec<u8>, SharedSecret)>, keyfade_puncture::Error> {
-        let flight = self.flight.as_ref().ok();
-        flight.map(|(key, epoch)| key.kem().encapsulate(*epoch, entropy)).transpose()
+    /// Makes the flight, if it has one. That takes a few milliseconds.
+    pub fn hello(&self, entropy: Entropy) -> Result<Hello, keyfade_puncture::Error> {
+        let flight = self.flight.as_ref().ok().map(|(key, epoch)| key.encapsulate(*epoch, entropy));
+        let flight = flight.transpose()?;
+        let key_check = (self.flight_key().zip(flight.as_ref()))
+            .map(|(key, (ciphertext, _))| KeyCheck::new(key.digest(), ciphertext));
+        let (has_proof, trusts_authorities) = (self.has_certificate, self.pins.is_none());
+        Ok(Hello { flight, options: Options { has_proof, trusts_authorities, key_check } })
     }
 
     /// Call it before the ClientHello leaves. With `may_repeat`, delivering the early data twice does
@@ -197,9 +255,11 @@ impl Sent {
     /// Judges a completed handshake. Until this succeeds, send nothing more.
     pub fn judge(&self, handshake: Handshake, now: BootTime) -> Result<Outcome, Failure> {
         let is_trusted = match (handshake.proof, &self.attempt.pins) {
-            (Proof::Psk, _) => self.has_flight(),
-            (Proof::Certificate(_), None) => true,
-            (Proof::Certificate(pin), Some(pins)) => pin.is_some_and(|pin| pins.contains(&pin)),
+            (ServerProof::Psk, _) => self.has_flight(),
+            (ServerProof::Certificate(_), None) => true,
+            (ServerProof::Certificate(pin), Some(pins)) => {
+                pin.is_some_and(|pin| pins.contains(&pin))
+            }
         };
         if !is_trusted {
             return Err(Failure::NotPinned);

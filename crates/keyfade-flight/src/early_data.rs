@@ -65,6 +65,10 @@ pub enum Reason {
     StaleKey,
     /// The server gave a reason that this release does not know.
     Other,
+    /// The client's address has sent more flights in this epoch than one address may.
+    OverBudget,
+    /// The server requires client certificates, and this client cannot send one with a flight.
+    Anonymous,
 }
 
 impl Reason {
@@ -90,6 +94,8 @@ impl Reason {
             Self::Paused => "paused",
             Self::StaleKey => "stale_key",
             Self::Other => "other",
+            Self::OverBudget => "over_budget",
+            Self::Anonymous => "anonymous",
         }
     }
 }
@@ -116,6 +122,8 @@ impl fmt::Display for Reason {
             Self::Paused => "the server asked for a pause",
             Self::StaleKey => "the server's key must be refreshed first",
             Self::Other => "the server gave a reason that this release does not know",
+            Self::OverBudget => "this address has sent too many flights in this epoch",
+            Self::Anonymous => "the server requires a client certificate",
         })
     }
 }

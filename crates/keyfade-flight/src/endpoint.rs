@@ -18,11 +18,14 @@ pub struct Endpoint {
     pub pins: Vec<Pin>,
     /// The transport parameters that a first flight over QUIC may rely on, as QUIC encodes them.
     pub quic_parameters: Option<Vec<u8>>,
+    /// The server takes a [proof](crate::proof) off the front of early data. Any other server would
+    /// pass it to its service.
+    pub reads_proofs: bool,
 }
 
-/// The names that early data may be sent to.
+/// Names to match, such as those that early data may be sent to. Letter case makes no difference.
 #[derive(Clone, Debug, Default)]
-pub struct ServerNames(Vec<String>);
+pub struct Names(Vec<String>);
 
 impl Endpoint {
     /// Checks a server's settings, and says what is wrong with them.
@@ -37,9 +40,9 @@ impl Endpoint {
 
     /// A server that publishes a name takes early data for it, and for its certificate's names. One
     /// that publishes none takes early data for any name.
-    pub fn names(&self, in_certificate: Vec<String>) -> ServerNames {
+    pub fn names(&self, in_certificate: Vec<String>) -> Names {
         let names = self.server_name.clone().map(|name| [in_certificate, vec![name]].concat());
-        ServerNames(names.unwrap_or_default())
+        Names(names.unwrap_or_default())
     }
 
     /// Names the field that is not allowed, if any.
@@ -60,11 +63,17 @@ impl Endpoint {
     }
 }
 
-impl ServerNames {
-    /// Whether `wanted` is one of them. A leading `*` stands for one label.
+impl Names {
+    pub fn new(names: Vec<String>) -> Self {
+        Self(names)
+    }
+
+    /// Whether `wanted` is one of them, or there are none. A leading `*` stands for one label.
     pub fn cover(&self, wanted: &str) -> bool {
         let covers = |name: &String| match (name.strip_prefix("*."), wanted.split_once('.')) {
-            (Some(parent), Some((_, wanted_parent))) => parent.eq_ignore_ascii_case(wanted_parent),
+            (Some(parent), Some((label, wanted_parent))) => {
+                !label.is_empty() && parent.eq_ignore_ascii_case(wanted_parent)
+            }
             _ => name.eq_ignore_ascii_case(wanted),
         };
         self.0.is_empty() || self.0.iter().any(covers)
@@ -79,7 +88,7 @@ mod tests {
     fn a_wildcard_covers_one_label() {
         let wanted = ["API.example.test", "example.test", "a.b.example.test"];
         for name in ["*.example.test", "api.example.test"] {
-            let names = ServerNames(vec![name.into()]);
+            let names = Names(vec![name.into()]);
             assert_eq!(wanted.map(|wanted| names.cover(wanted)), [true, false, false]);
         }
     }

@@ -37,7 +37,7 @@ pub struct Keeper<S> {
     placement: Placement,
     /// This runs ahead of the disk while a write is due or has failed.
     state: ServerState,
-    /// The public side of the key as it is on disk, and how many of its epochs have left it there.
+    /// The catalog of the key as it is on disk, and how many of its epochs have left it there.
     stored: (Catalog, u64),
     task: Task<S>,
     /// The epoch whose slots are on their way to the store.
@@ -264,6 +264,7 @@ impl<S> Keeper<S> {
         let next = ahead.max(self.state.key.next_epoch());
         let can_open = self.installing.is_none() && jump.is_none();
         let lead = if can_open { self.lead() } else { LAST_CALL };
+        let needs_ml_kem_key = self.state.needs_ml_kem_key(now);
         let key = &mut self.state.key;
         let mut opening = None;
         if listed_until < ahead + self.sizing.listed_ahead() {
@@ -276,6 +277,8 @@ impl<S> Keeper<S> {
             self.progress.missed += u64::from(!can_open);
         } else if *spent < next {
             key.skip_to(next, entropy);
+        } else if needs_ml_kem_key {
+            self.state.ml_kem.rotate(now, entropy);
         } else {
             return Ok(None);
         }

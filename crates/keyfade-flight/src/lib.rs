@@ -4,6 +4,8 @@
 //! |---|---|
 //! | [`client`] | Whom to trust, when to send a flight, and whether its data may be sent again |
 //! | [`admission`] | Whether a server accepts a flight, clears it, or withholds clearance |
+//! | [`access`] | Which clients a server lets in, by the [`proof`] of their certificates |
+//! | [`budget`] | How many slots one source of flights may erase |
 //! | [`keeper`] | When each epoch leaves the key and its slots are derived |
 //! | [`cluster`] | What a shared store's answers mean to a server |
 //!
@@ -14,8 +16,10 @@
 //! promised. The modules are internal to keyfade, and may change in any release.
 #![allow(missing_docs, reason = "the modules are internal")]
 
+pub mod access;
 pub mod admission;
 pub mod answer;
+pub mod budget;
 pub mod capacity;
 pub mod catalog;
 pub mod client;
@@ -24,8 +28,14 @@ pub mod cluster;
 mod early_data;
 pub mod endpoint;
 pub mod keeper;
+pub mod known_server;
+pub mod ml_kem;
 pub mod offer;
+pub mod options;
+pub mod proof;
 pub mod refresh;
+#[deny(missing_docs)]
+mod refusal;
 pub mod schedule;
 pub mod schedule_clock;
 pub mod server_key;
@@ -35,4 +45,5 @@ pub mod status;
 pub use early_data::{EarlyData, Reason};
 pub use keyfade_core::DecodeError;
 pub use keyfade_puncture::bfe::Scheme;
+pub use refusal::Refusal;
 pub use server_key::ServerKey;

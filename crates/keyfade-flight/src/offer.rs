@@ -1,4 +1,4 @@
-//! Finding a flight in a ClientHello.
+//! Reading a ClientHello: its flight, and what it says about its sender.
 
 use data_encoding::BASE64URL_NOPAD;
 use keyfade_core::encoding::{Kind, Reader};
@@ -6,11 +6,43 @@ use keyfade_core::encoding::{Kind, Reader};
 use crate::admission::Offer;
 use crate::answer;
 use crate::endpoint::REFRESH_ALPN;
+use crate::options::{self, Options};
 
 const SERVER_NAME: u16 = 0;
+const SUPPORTED_GROUPS: u16 = 10;
 const ALPN: u16 = 16;
 const PRE_SHARED_KEY: u16 = 41;
 const EARLY_DATA: u16 = 42;
+const X25519_ML_KEM_768: &[u8] = &[0x11, 0xec];
+
+/// What any ClientHello says about its sender, with or without a flight.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Greeting {
+    pub options: Option<Options>,
+    /// As it was sent. Empty if the hello names no server.
+    pub server_name: Vec<u8>,
+    is_keyfade: bool,
+}
+
+impl Greeting {
+    pub fn in_extensions<'a>(extension: impl Fn(u16) -> Option<&'a [u8]>) -> Self {
+        let list = |kind| vector(&mut Reader::new(extension(kind)?));
+        let options = extension(options::EXTENSION).and_then(|it| Options::from_bytes(it).ok());
+        let server_name =
+            list(SERVER_NAME).and_then(|names| vector(&mut Reader::new(names.get(1..)?)));
+        // Other clients offer several groups.
+        let is_keyfade = list(SUPPORTED_GROUPS) == Some(X25519_ML_KEM_768)
+            || extension(answer::EXTENSION).is_some()
+            || list(ALPN).is_some_and(|offered| find_protocol(offered, REFRESH_ALPN).is_some());
+        Self { options, server_name: server_name.unwrap_or_default().into(), is_keyfade }
+    }
+
+    /// Whether the client needs a certificate with a pinned key. A keyfade client that does not say is
+    /// taken to need one if `server.pub` has pins.
+    pub fn needs_pinned_key(&self, publishes_pins: bool) -> bool {
+        self.options.map_or(self.is_keyfade && publishes_pins, |it| !it.trusts_authorities)
+    }
+}
 
 impl Offer {
     /// What keyfade's own client offers, with early data and no server name.
@@ -22,6 +54,7 @@ impl Offer {
             server_name: None,
             asks_for_clearance: true,
             has_early_data: true,
+            key_check: None,
         }
     }
 
@@ -51,13 +84,14 @@ impl Offer {
         let identity = vector(&mut Reader::new(list(PRE_SHARED_KEY)?))?.to_vec();
         // Stock programs take an identity only as text.
         let ciphertext = BASE64URL_NOPAD.decode(&identity).unwrap_or_else(|_| identity.clone());
-        let server_name =
-            list(SERVER_NAME).and_then(|names| vector(&mut Reader::new(names.get(1..)?)));
-        let kinds = [Kind::TbBfeCiphertext, Kind::BfeCiphertext];
+        let Greeting { options, server_name, .. } = Greeting::in_extensions(&extension);
+        let kinds = [Kind::MlKemFlight, Kind::TbBfeCiphertext, Kind::BfeCiphertext];
         kinds.iter().any(|kind| kind.labels(&ciphertext)).then(|| Self {
             identity,
             ciphertext,
-            server_name: server_name.map(|name| String::from_utf8_lossy(name).into()),
+            server_name: (!server_name.is_empty())
+                .then(|| String::from_utf8_lossy(&server_name).into()),
+            key_check: options.and_then(|options| options.key_check),
             asks_for_clearance: extension(answer::EXTENSION) == Some(&answer::REQUEST),
             has_early_data: extension(EARLY_DATA).is_some(),
         })

@@ -5,16 +5,21 @@ use std::str::FromStr;
 use std::time::SystemTime;
 
 use keyfade_core::encoding::{Kind, Reader, put_sized};
-use keyfade_core::{DecodeError, text};
+use keyfade_core::{DecodeError, Entropy, SharedSecret, text};
+use keyfade_puncture::Error;
 use keyfade_puncture::bfe::{PublicKey, Scheme};
 
+use crate::catalog::Catalog;
 use crate::endpoint::{Endpoint, MAX_EARLY_DATA, Pin};
+use crate::ml_kem;
 use crate::schedule::Schedule;
 
 const LABEL: &str = "keyfade-server-";
 
-/// The tag of the extension that holds QUIC transport parameters.
+// The tags of the extensions.
 const QUIC: u8 = 1;
+const ML_KEM: u8 = 2;
+const READS_PROOFS: u8 = 3;
 
 /// The contents of `server.pub`: all that a client needs to send data in its first flight.
 ///
@@ -22,6 +27,7 @@ const QUIC: u8 = 1;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerKey {
     kem: PublicKey,
+    ml_kem: Option<ml_kem::PublicKey>,
     schedule: Schedule,
     max_early_data: u32,
     endpoint: Endpoint,
@@ -32,8 +38,12 @@ pub struct ServerKey {
 /// The parts of a [`ServerKey`] that keyfade's own crates use. They are not promised.
 pub trait KeyFields {
     /// `endpoint` has passed its check.
-    fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self;
+    fn new(catalog: &Catalog, endpoint: Endpoint) -> Self;
     fn kem(&self) -> &PublicKey;
+    fn ml_kem(&self) -> Option<&ml_kem::PublicKey>;
+    fn reads_proofs(&self) -> bool;
+    /// A flight's PSK identity and PSK.
+    fn encapsulate(&self, epoch: u64, entropy: Entropy) -> Result<(Vec<u8>, SharedSecret), Error>;
     fn schedule(&self) -> Schedule;
     fn pins(&self) -> &[Pin];
     fn quic_parameters(&self) -> Option<&[u8]>;
@@ -56,6 +66,12 @@ impl ServerKey {
     /// The scheme of its first flights.
     pub fn scheme(&self) -> Scheme {
         self.kem.scheme()
+    }
+
+    /// Whether a quantum computer cannot read its first flights from a recording. That takes a
+    /// post-quantum scheme, or an ML-KEM key beside the scheme's own.
+    pub fn is_post_quantum(&self) -> bool {
+        self.scheme().is_post_quantum() || self.ml_kem.is_some()
     }
 
     /// A hash that names the KEM key, and changes when the key is replaced. It is no fingerprint to pin.
@@ -115,25 +131,56 @@ impl ServerKey {
         let pins = (0..reader.u8()?).map(|_| reader.array().copied()).collect::<Result<_, _>>()?;
         let extensions = reader.sized()?.to_vec();
         let quic_parameters = extension(&extensions, QUIC).map(Vec::from);
-        let endpoint = Endpoint { alpn, server_name, pins, quic_parameters };
+        let reads_proofs = extension(&extensions, READS_PROOFS).is_some();
+        let ml_kem =
+            extension(&extensions, ML_KEM).map(ml_kem::PublicKey::from_bytes).transpose()?;
+        let endpoint = Endpoint { alpn, server_name, pins, quic_parameters, reads_proofs };
         reader.finish()?;
         endpoint.check().map_err(DecodeError::Invalid)?;
-        Ok(Self { kem, schedule, max_early_data, endpoint, extensions })
+        Ok(Self { kem, ml_kem, schedule, max_early_data, endpoint, extensions })
     }
 }
 
 impl KeyFields for ServerKey {
-    fn new(kem: PublicKey, schedule: Schedule, endpoint: Endpoint) -> Self {
-        let mut extensions = Vec::new();
-        if let Some(parameters) = &endpoint.quic_parameters {
-            extensions.push(QUIC);
-            put_sized(&mut extensions, parameters);
+    fn new(catalog: &Catalog, endpoint: Endpoint) -> Self {
+        let (ml_kem, mut extensions) = (catalog.ml_kem.current().cloned(), Vec::new());
+        for (tag, field) in [
+            (QUIC, endpoint.quic_parameters.as_deref()),
+            (ML_KEM, ml_kem.as_ref().map(ml_kem::PublicKey::as_bytes)),
+            (READS_PROOFS, endpoint.reads_proofs.then_some(&[])),
+        ] {
+            if let Some(field) = field {
+                extensions.push(tag);
+                put_sized(&mut extensions, field);
+            }
         }
-        Self { kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint, extensions }
+        let (kem, schedule) = (catalog.key.clone(), catalog.schedule);
+        Self { kem, ml_kem, schedule, max_early_data: MAX_EARLY_DATA, endpoint, extensions }
     }
 
     fn kem(&self) -> &PublicKey {
         &self.kem
+    }
+
+    fn ml_kem(&self) -> Option<&ml_kem::PublicKey> {
+        self.ml_kem.as_ref()
+    }
+
+    fn reads_proofs(&self) -> bool {
+        // A cluster's keeper is upgraded last, so only its ML-KEM key shows that every server reads them.
+        self.endpoint.reads_proofs && self.is_post_quantum()
+    }
+
+    fn encapsulate(
+        &self,
+        epoch: u64,
+        mut entropy: Entropy,
+    ) -> Result<(Vec<u8>, SharedSecret), Error> {
+        let puncturable = self.kem.encapsulate(epoch, entropy.split())?;
+        Ok(match &self.ml_kem {
+            Some(key) => key.wrap(puncturable, entropy),
+            None => puncturable,
+        })
     }
 
     fn schedule(&self) -> Schedule {

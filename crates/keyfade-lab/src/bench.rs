@@ -1,5 +1,6 @@
 //! The benchmarks. All go through the public interface, from bytes to bytes.
 
+pub(crate) mod accept;
 pub(crate) mod bfe;
 mod files;
 pub(crate) mod groups;
@@ -70,6 +71,7 @@ pub fn all() -> Vec<Benchmark> {
     let mut all = vec![Benchmark::new(FLOOR, floor)];
     all.extend(tb_bfe::benchmarks());
     all.extend(bfe::benchmarks());
+    all.extend(accept::benchmarks());
     all.extend(tls::benchmarks());
     all.extend(stores::benchmarks());
     all.extend(pfse::benchmarks());

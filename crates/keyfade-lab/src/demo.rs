@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use keyfade_flight::admission::Flight;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
 use keyfade_puncture::Entropy;
-use keyfade_puncture::bfe::Ciphertext;
 use keyfade_puncture::tb_bfe::SLOT_LEN;
 use keyfade_vault::KeyDirectory;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -71,7 +71,9 @@ pub async fn run(
     let relay = Relay::start(rig.address, round_trip)?;
     for early_data in [true, false] {
         let before = rig.upstream_bytes();
-        let exchange = exchange(&rig.client(relay.address, early_data)?, data).await?;
+        let client = rig.new_client(relay.address).early_data(early_data).build()?;
+        let exchange = exchange(&client, data).await?;
+        client.settle().await;
         report(Observation::Exchanged { exchange, upstream_bytes: rig.upstream_bytes() - before });
     }
 
@@ -79,26 +81,28 @@ pub async fn run(
     let upstream_bytes = replay(&rig, &flight).await?;
     report(Observation::Replayed { flight_bytes: flight.len(), upstream_bytes });
 
-    let ciphertext =
-        eavesdropper::ciphertext(&flight, key.kem()).ok_or("no flight was recorded")?;
+    // The thief has the ML-KEM keys throughout, since the server never erases them.
+    let catalog = stolen_state(&rig)?.catalog();
+    let ciphertext = eavesdropper::flight(&flight, &catalog).ok_or("no flight was recorded")?;
+    let (epoch, numbers) = (ciphertext.request().epoch, ciphertext.request().slots);
     let named = |slots: &[[u8; SLOT_LEN]]| {
         let slot = |&number: &u32| Some((number, *slots.get(number as usize - 1)?));
-        ciphertext.slots().iter().filter_map(slot).collect::<Vec<_>>()
+        numbers.iter().filter_map(slot).collect::<Vec<_>>()
     };
     let readable_before = decrypt(&flight, &ciphertext, named(&stolen_before))?;
     report(Observation::KeyBefore { decrypted_bytes: readable_before });
 
-    let stolen_after = steal_slots(&rig, ciphertext.epoch());
-    let on_disk = derive_from_disk(&rig, ciphertext.epoch())?;
+    let stolen_after = steal_slots(&rig, epoch);
+    let on_disk = derive_from_disk(&rig, epoch)?;
     let is_live = |slot: &[u8; SLOT_LEN]| *slot != [0; SLOT_LEN];
     let live_named = named(&stolen_after).iter().filter(|(_, slot)| is_live(slot)).count();
     let others: Vec<_> = stolen_after.iter().copied().filter(is_live).take(OTHER_SLOTS).collect();
-    let relabelled = ciphertext.slots().iter().copied().cycle().zip(others.iter().copied());
+    let relabelled = numbers.iter().copied().cycle().zip(others.iter().copied());
     let candidates = named(&stolen_after).into_iter().chain(named(&on_disk)).chain(relabelled);
     let readable_after = decrypt(&flight, &ciphertext, candidates)?;
     report(Observation::KeyAfter {
-        named: ciphertext.slots().len(),
-        erased: ciphertext.slots().len() - live_named,
+        named: numbers.len(),
+        erased: numbers.len() - live_named,
         others: others.len(),
         on_disk: !on_disk.is_empty(),
         decrypted_bytes: readable_after,
@@ -128,9 +132,13 @@ fn steal_slots(rig: &Rig, epoch: u64) -> Vec<[u8; SLOT_LEN]> {
         .collect()
 }
 
+fn stolen_state(rig: &Rig) -> Result<ServerState> {
+    Ok(ServerState::from_bytes(KeyDirectory::open(&rig.state)?.key())?)
+}
+
 /// Every slot of the epoch that the key directory can still derive.
 fn derive_from_disk(rig: &Rig, epoch: u64) -> Result<Vec<[u8; SLOT_LEN]>> {
-    let mut key = ServerState::from_bytes(KeyDirectory::open(&rig.state)?.key())?.key;
+    let mut key = stolen_state(rig)?.key;
     let Ok(epoch_key) = key.take_epoch(epoch, Entropy::from_os()?) else { return Ok(Vec::new()) };
     let mut slots = vec![[0; SLOT_LEN]; key.public_key().filter().slots() as usize];
     epoch_key.write_slots(slots.as_flattened_mut(), Entropy::from_os()?)?;
@@ -140,10 +148,11 @@ fn derive_from_disk(rig: &Rig, epoch: u64) -> Result<Vec<[u8; SLOT_LEN]>> {
 /// How many bytes of the flight's early data the first slot that works reveals.
 fn decrypt(
     flight: &[u8],
-    ciphertext: &Ciphertext,
+    ciphertext: &Flight,
     slots: impl IntoIterator<Item = (u32, [u8; SLOT_LEN])>,
 ) -> Result<usize> {
-    for secret in slots.into_iter().filter_map(|(number, slot)| ciphertext.open(number, &slot).ok())
+    for secret in
+        slots.into_iter().filter_map(|(number, slot)| eavesdropper::psk(ciphertext, number, &slot))
     {
         if let Some(data) = eavesdropper::early_data(flight, secret.as_bytes())? {
             return Ok(data.len());

@@ -1,8 +1,11 @@
 //! Reads a recorded first flight as an eavesdropper with a stolen secret would, by the TLS 1.3 key
 //! schedule of RFC 8446, section 7, for `TLS_AES_128_GCM_SHA256`.
 
-use keyfade_core::encoding::{Kind, Reader};
-use keyfade_puncture::bfe::{Ciphertext, PublicKey};
+use keyfade_core::SharedSecret;
+use keyfade_core::encoding::Reader;
+use keyfade_flight::access::Policy;
+use keyfade_flight::admission::{Flight, Offer, Slot};
+use keyfade_flight::catalog::Catalog;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sha::sha256;
@@ -14,12 +17,15 @@ use crate::Result;
 const HANDSHAKE: u8 = 22;
 const APPLICATION_DATA: u8 = 23;
 
-/// The KEM ciphertext in a flight's ClientHello.
-pub fn ciphertext(flight: &[u8], key: &PublicKey) -> Option<Ciphertext> {
-    let candidates = flight.windows(key.ciphertext_len());
-    candidates
-        .filter(|bytes| Kind::TbBfeCiphertext.labels(bytes))
-        .find_map(|bytes| Ciphertext::verify(key, bytes).ok())
+/// The flight in a recording, for a thief who has the server's `catalog`.
+pub fn flight(recording: &[u8], catalog: &Catalog) -> Option<Flight> {
+    let offer = Offer::in_hello(records(recording).next()?.1)?;
+    Flight::check(&offer, catalog, &Policy::default()).ok()
+}
+
+/// The PSK that this slot gives, if any.
+pub fn psk(flight: &Flight, number: u32, slot: &[u8]) -> Option<SharedSecret> {
+    Slot { number, bytes: slot.to_vec().into() }.open(flight).accepted()
 }
 
 /// The flight's first record of early data, if `psk` decrypts it.

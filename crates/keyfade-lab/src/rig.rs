@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use keyfade_flight::server_key::KeyFields;
 use keyfade_net::tunnel::Terminator;
-use keyfade_net::{Client, EarlyData, Scheme, Server, ServerBuilder};
+use keyfade_net::{Client, ClientBuilder, EarlyData, Scheme, Server, ServerBuilder};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -71,10 +71,17 @@ impl Rig {
     }
 
     /// A client that knows only the public key, with its tables built.
-    pub(crate) fn client(&self, address: SocketAddr, early_data: bool) -> Result<Client> {
-        let key: keyfade_net::ServerKey = self.server.key().to_string().parse()?;
+    pub(crate) fn new_client(&self, address: SocketAddr) -> ClientBuilder {
+        let key = self.server.key();
         key.kem().precompute();
-        Ok(Client::builder(address.to_string()).server_key(key).early_data(early_data).build()?)
+        Client::builder(address.to_string()).quic(key.offers_quic()).server_key(key)
+    }
+
+    /// A client that has made its first refresh, so that no other runs beside a measurement.
+    pub(crate) async fn client(&self, address: SocketAddr, early_data: bool) -> Result<Client> {
+        let client = self.new_client(address).early_data(early_data).build()?;
+        client.refresh().await?;
+        Ok(client)
     }
 
     pub(crate) fn upstream_bytes(&self) -> usize {

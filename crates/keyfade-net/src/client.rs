@@ -3,6 +3,8 @@
 pub(crate) mod builder;
 mod cache;
 mod connect;
+mod credentials;
+mod identity;
 mod refresh;
 pub(crate) mod transport;
 mod trust;
@@ -12,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use keyfade_core::lock;
-use keyfade_core::time::WallTime;
+use keyfade_core::time::Reading;
 use keyfade_flight::ServerKey;
 use keyfade_flight::capacity::Capacity;
 use keyfade_flight::client::{self as protocol, Trust};
@@ -20,7 +22,7 @@ use keyfade_flight::server_key::KeyFields;
 use keyfade_vault::Clock;
 
 use self::cache::Cache;
-use crate::tls;
+use self::credentials::{Credentials, Files};
 
 /// Connects to one server, sending data in the first flight.
 ///
@@ -31,12 +33,17 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     address: String,
-    tls: tls::client::Context,
+    server_name: String,
     trust: Trust,
+    files: Files,
+    /// Locked only while `protocol` is, so that an attempt has the credentials that it was begun for.
+    credentials: Mutex<Credentials>,
     protocol: Mutex<protocol::Client>,
     cache: Option<Cache>,
-    /// Held while the key is being fetched.
+    /// Held while the key is being fetched, or saved in the background.
     refreshing: Arc<tokio::sync::Mutex<()>>,
+    /// Keeps an older state from being saved over a newer one.
+    saving: tokio::sync::Mutex<()>,
     early_data: bool,
     idempotent: bool,
     quic: bool,
@@ -52,12 +59,13 @@ impl Client {
         lock(&self.0.protocol)
     }
 
-    fn now(&self) -> WallTime {
-        self.0.clock.read().wall
+    fn now(&self) -> Reading {
+        self.0.clock.read()
     }
 
     async fn update_cache(&self) {
-        let known = self.protocol().cached().cloned();
+        let _turn = self.0.saving.lock().await;
+        let known = self.protocol().take_unsaved();
         if let Some((cache, known)) = self.0.cache.as_ref().zip(known) {
             cache.store(&known).await;
         }

@@ -1,7 +1,7 @@
 use std::{fmt, io};
 
 use keyfade_core::Entropy;
-use keyfade_flight::{EarlyData, Reason};
+use keyfade_flight::{EarlyData, Reason, Refusal};
 use openssl::error::ErrorStack;
 
 /// Why a connection, client or server failed. The message names the cause and the next step.
@@ -9,6 +9,7 @@ use openssl::error::ErrorStack;
 pub struct Error {
     kind: ErrorKind,
     reason: Option<Reason>,
+    refusal: Option<Refusal>,
     message: String,
     source: Option<Cause>,
 }
@@ -32,6 +33,8 @@ pub enum ErrorKind {
     /// The data may or may not have reached the server's application. It was not sent twice, but
     /// the network can still deliver it until its epoch closes: a minute, with default settings.
     DeliveryUnknown,
+    /// The server turned the client away for its certificate, or for having none. No data was delivered.
+    Refused,
 }
 
 impl Error {
@@ -45,8 +48,13 @@ impl Error {
         self.reason
     }
 
+    /// Why the server turned the client away, if it did.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, reason: None, message: message.to_string(), source: None }
+        Self { kind, reason: None, refusal: None, message: message.to_string(), source: None }
     }
 
     /// An error that says no more than its cause.
@@ -54,7 +62,7 @@ impl Error {
         let cause = cause.into();
         // A peer may have written part of the text.
         let message = cause.to_string().replace(char::is_control, " ");
-        Self { kind, reason: None, message, source: Some(cause) }
+        Self { kind, reason: None, refusal: None, message, source: Some(cause) }
     }
 
     /// An error that reads `context: cause`.
@@ -69,6 +77,11 @@ impl Error {
 
     pub(crate) fn withheld(reason: Reason) -> Self {
         Self { reason: Some(reason), ..Self::new(ErrorKind::Network, EarlyData::Rejected(reason)) }
+    }
+
+    pub(crate) fn refused(refusal: Refusal) -> Self {
+        let message = format!("the server refused the connection: {refusal}");
+        Self { refusal: Some(refusal), ..Self::new(ErrorKind::Refused, message) }
     }
 
     pub(crate) fn handshake(cause: io::Error) -> Self {

@@ -42,6 +42,10 @@
 //! TCP's own handshake still costs a round trip before the first flight. With [`Server::listen_quic`]
 //! and [`Client::connect_quic`], the reply arrives after one round trip in all.
 //!
+//! A server can [require client certificates](ServerBuilder::client_ca_file). A client's
+//! [certificate](ClientBuilder::certificate) travels in its first flight, and the server's stream
+//! reports its [`peer`](Stream::peer).
+//!
 //! For a client alone, turn off the default feature `server`. `examples/` has both sides as programs.
 //!
 //! If your program uses OpenSSL for anything else, call [`wipe_openssl_memory`] first.
@@ -50,16 +54,21 @@
     allow(dead_code, reason = "both sides share the TLS and QUIC code")
 )]
 
+mod authorities;
 mod client;
 mod error;
+mod opening;
 mod pem;
 mod quic;
 #[cfg(any(feature = "server", feature = "internal"))]
 mod self_signed;
 #[cfg(feature = "server")]
 mod server;
+mod signature;
 mod sockets;
 mod stream;
+#[cfg(feature = "testing")]
+pub mod test_ca;
 mod ticket;
 mod tls;
 pub mod tunnel;
@@ -67,9 +76,10 @@ pub mod tunnel;
 pub use client::Client;
 pub use client::builder::ClientBuilder;
 pub use error::{Error, ErrorKind};
-pub use keyfade_flight::{DecodeError, EarlyData, Reason, Scheme, ServerKey};
+pub use keyfade_flight::{DecodeError, EarlyData, Reason, Refusal, Scheme, ServerKey};
 #[cfg(feature = "server")]
 pub use keyfade_server::metrics::{Metrics, ScheduleMetrics};
+pub use opening::Peer;
 #[cfg(feature = "server")]
 pub use quic::listener::QuicListener;
 pub use quic::stream::QuicStream;

@@ -1,4 +1,4 @@
-//! Certificates and keys from PEM files.
+//! Certificates, keys and revocation lists from files.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,11 +10,52 @@ use keyfade_vault::files;
 use openssl::asn1::Asn1Time;
 use openssl::error::ErrorStack;
 use openssl::pkey::{HasPublic, PKey, PKeyRef, Private, Public};
-use openssl::x509::X509;
+use openssl::x509::{X509, X509Crl};
 
 use crate::error::{Error, ErrorKind, Internal};
 
 const MAX_FILE_LEN: usize = 16 << 20;
+
+/// A private key, and the certificates that vouch for it.
+#[derive(Clone)]
+pub(crate) struct CertifiedKey {
+    /// Never empty, and led by the certificate of `key`.
+    pub(crate) chain: Vec<X509>,
+    pub(crate) key: PKey<Private>,
+}
+
+impl CertifiedKey {
+    pub(crate) fn load(chain_path: &Path, key_path: &Path) -> Result<Self, Error> {
+        let loaded = Self { chain: certificates(chain_path)?, key: private_key(key_path)? };
+        if !loaded.matches_key() {
+            let message =
+                format!("{key_path:?} is not the key of the first certificate in {chain_path:?}");
+            return Err(Error::new(ErrorKind::Local, message));
+        }
+        Ok(loaded)
+    }
+
+    pub(crate) fn matches_key(&self) -> bool {
+        self.chain[0].public_key().is_ok_and(|public| public.public_eq(&self.key))
+    }
+}
+
+/// At least one revocation list: one in DER, or any number in PEM.
+pub(crate) fn revocation_lists(path: &Path) -> Result<Vec<X509Crl>, Error> {
+    const BEGIN: &str = "-----BEGIN X509 CRL-----";
+    read(path, "revocation list", |bytes| {
+        if let Ok(list) = X509Crl::from_der(bytes) {
+            // Any bytes after the first list would be ignored, with the revocations in them.
+            return (list.to_der().ok()?.len() == bytes.len()).then(|| vec![list]);
+        }
+        let text = String::from_utf8_lossy(bytes);
+        let list = |(start, _)| X509Crl::from_pem(&text.as_bytes()[start..]).ok();
+        text.match_indices(BEGIN)
+            .map(list)
+            .collect::<Option<Vec<_>>>()
+            .filter(|all| !all.is_empty())
+    })
+}
 
 /// At least one certificate, in the file's order.
 pub(crate) fn certificates(path: &Path) -> Result<Vec<X509>, Error> {
@@ -41,7 +82,7 @@ fn read<T>(path: &Path, what: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> R
     parse(&bytes).ok_or_else(|| {
         let problem = match keyfade_core::text::is_utf16(&bytes) {
             true => DecodeError::Utf16.to_string(),
-            false => format!("it holds no {what} in PEM form"),
+            false => format!("it holds no {what} in PEM form, or a damaged one"),
         };
         Error::new(ErrorKind::Damaged, format_args!("cannot use {path:?}: {problem}"))
     })

@@ -7,6 +7,7 @@ pub(crate) mod client;
 mod client_socket;
 pub(crate) mod config;
 mod congestion;
+mod early_limit;
 mod endpoint_keys;
 #[cfg(feature = "server")]
 mod hello_buffer;

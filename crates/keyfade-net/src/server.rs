@@ -2,11 +2,15 @@
 
 pub(crate) mod builder;
 pub(crate) mod certificate;
+mod client_authorities;
 mod credentials;
+mod identify;
 mod monitoring;
+mod presentation;
 pub(crate) mod store;
 
 use std::fmt;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,15 +18,18 @@ use keyfade_core::lock;
 use keyfade_core::time::{DAY, WallTime};
 use keyfade_flight::ServerKey;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
+use keyfade_flight::budget::Source;
 use keyfade_server::Gate;
 use keyfade_server::metrics::Counters;
 use keyfade_vault::Clock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use self::credentials::{Credentials, Source};
+use self::credentials::ClientRules;
+pub(crate) use self::credentials::Credentials;
 use crate::error::{Error, Internal};
 use crate::stream::{Pause, Phase, Stream};
 use crate::tls;
+use crate::tls::server::Handshake;
 
 /// How long before its certificate expires a server starts to warn.
 const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
@@ -35,7 +42,8 @@ const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
 pub struct Server(Arc<Inner>);
 
 struct Inner {
-    source: Source,
+    certificate: presentation::Source,
+    client_rules: ClientRules,
     credentials: Mutex<Arc<Credentials>>,
     gate: Gate,
     counters: Counters,
@@ -49,15 +57,24 @@ impl Server {
         self.0.gate.keys().key()
     }
 
-    /// Reads the certificate's files again, for all later handshakes.
+    /// Reads the files of the certificate, the client authorities and the revocation lists again, for
+    /// all later handshakes.
     ///
-    /// The old certificate stays if the new one is unreadable, or if clients with the current key
-    /// would refuse it.
+    /// # Errors
+    ///
+    /// The old certificate stays if the new one is unreadable, or if clients with the current key would
+    /// refuse it. The old authorities and lists stay if any of them is unusable. Neither failure keeps
+    /// the other part from being reloaded.
     pub fn reload_certificate(&self) -> Result<(), Error> {
-        let new = Arc::new(self.0.source.load()?);
-        new.may_replace(&self.credentials(), self.0.clock.read().wall)?;
-        *lock(&self.0.credentials) = new.clone();
-        self.0.gate.keys().set_endpoint(new.endpoint.clone()).or_fail()
+        let (old, rules) = (self.credentials(), &self.0.client_rules);
+        let (mut presentation, mut authorities) =
+            (old.presentation.clone(), old.client_authorities.clone());
+        let certified =
+            self.0.certificate.load(Some(&self.key())).map(|new| presentation = new.into());
+        let authorised = rules.load().map(|new| authorities = new);
+        let endpoint = presentation.endpoint.clone();
+        *lock(&self.0.credentials) = Credentials::new(presentation, authorities, rules)?;
+        authorised.and(certified).and(self.0.gate.keys().set_endpoint(endpoint).or_fail())
     }
 
     /// Runs the server's side of a handshake. Spawn a task for each call.
@@ -66,48 +83,78 @@ impl Server {
     /// otherwise when the handshake is over. Returns `None` if the client only asked for the key.
     /// On a TCP socket, turn Nagle's algorithm off first.
     ///
-    /// The client is anonymous: anyone who has the public key can make a valid flight.
+    /// Unless the server [requires certificates](crate::ServerBuilder::client_ca_file), the client is
+    /// anonymous: anyone who has the public key can make a valid flight. Prefer [`Self::accept_from`]
+    /// where the client's address is known.
     ///
     /// # Errors
     ///
     /// [`Network`](crate::ErrorKind::Network) if the handshake fails or takes too long, or if
     /// clearance is withheld from a stock TLS client, which would otherwise send its data again.
-    /// [`Local`](crate::ErrorKind::Local) if OpenSSL cannot set up a connection. Either way no data
-    /// has been delivered, and the server goes on working. Anyone can cause the first kind at will.
+    /// [`Refused`](crate::ErrorKind::Refused) if the client's certificate does not let it in.
+    /// [`Local`](crate::ErrorKind::Local) if OpenSSL cannot set up a connection. In each case no data
+    /// has been delivered, and the server goes on working. Anyone can cause the first two at will.
     pub async fn accept<S>(&self, transport: S) -> Result<Option<Stream<S>>, Error>
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        let context = self.begin_handshake().tls.clone();
-        let engine = context.start().or_fail()?;
+        self.accept_with_budget(transport, Source::Unknown).await
+    }
+
+    /// Like [`Self::accept`], for a client at `address`. One address can erase only a share of an
+    /// epoch's slots, so a flood from it leaves early data to the others.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::accept`].
+    pub async fn accept_from<S>(
+        &self,
+        transport: S,
+        address: IpAddr,
+    ) -> Result<Option<Stream<S>>, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        self.accept_with_budget(transport, Source::Address(address)).await
+    }
+
+    async fn accept_with_budget<S>(
+        &self,
+        transport: S,
+        source: Source,
+    ) -> Result<Option<Stream<S>>, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let credentials = self.begin_handshake();
+        let engine = credentials.tls.start().or_fail()?;
         let mut stream = Stream::new(transport, engine, Phase::Early, self.handshake_timeout());
         while stream.handshake().await.map_err(Error::handshake)? == Pause::NeedsVerdict {
             let ssl = stream.engine().ssl();
             let offer = tls::server::offer(ssl).expect("OpenSSL pauses only for a flight");
-            let decision = self.decide(offer).await?;
-            context.resume(ssl, decision).or_fail()?;
+            let decision = self.decide(offer, &credentials, source).await?;
+            credentials.tls.resume(ssl, decision).or_fail()?;
         }
         stream.push();
 
-        let ssl = stream.engine().ssl();
-        if tls::context::is_refresh(ssl) {
+        let handshake = Handshake::of(stream.engine().ssl());
+        self.identify(&mut stream, &handshake, &credentials).await?;
+        if handshake.wants_key {
             return self.serve_key(stream).await.map(|()| None);
         }
-        self.count(tls::server::verdict_if_admitted(ssl));
-        let outcome = tls::server::outcome(ssl);
-        stream.report(outcome);
+        stream.report(handshake.early_data);
         Ok(Some(stream))
     }
 
-    pub(crate) fn begin_quic_handshake(&self) -> tls::server::Context {
-        self.begin_handshake().quic_tls.clone()
-    }
-
-    fn begin_handshake(&self) -> Arc<Credentials> {
+    pub(crate) fn begin_handshake(&self) -> Arc<Credentials> {
         let credentials = self.credentials();
         self.0.counters.count_handshake();
         self.warn_daily_of_expiry(credentials.expires);
         credentials
+    }
+
+    pub(crate) fn wants_address_proof(&self) -> bool {
+        self.0.gate.wants_address_proof()
     }
 
     fn warn_daily_of_expiry(&self, expires: WallTime) {
@@ -128,14 +175,19 @@ impl Server {
     }
 
     /// After an error, drop the connection.
-    pub(crate) async fn decide(&self, offer: &Offer) -> Result<Decision, Error> {
-        let decision = self.0.gate.admit(offer, &self.credentials().names).await;
-        // An accepted flight is counted later, once TLS has taken or dropped its data.
+    pub(crate) async fn decide(
+        &self,
+        offer: &Offer,
+        credentials: &Credentials,
+        source: Source,
+    ) -> Result<Decision, Error> {
+        let decision = self.0.gate.admit(offer, &credentials.policy, source).await;
+        // An accepted flight is counted later, once TLS has taken its data and its client is let in.
         self.count(Some(decision.verdict()).filter(|&verdict| verdict != Verdict::Accept));
         decision.for_client(offer).map_err(Error::withheld)
     }
 
-    pub(crate) fn count(&self, verdict: Option<Verdict>) {
+    fn count(&self, verdict: Option<Verdict>) {
         if let Some(verdict) = verdict {
             self.0.counters.count_verdict(verdict);
         }

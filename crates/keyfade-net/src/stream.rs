@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use keyfade_core::lock;
 use keyfade_flight::endpoint::MAX_EARLY_DATA;
-use keyfade_flight::{EarlyData, Reason};
+use keyfade_flight::proof::Form;
+use keyfade_flight::{EarlyData, Reason, Refusal};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 use zeroize::Zeroizing;
 
+use crate::opening::{self, Connection, Opening, Peer};
 use crate::tls::engine::{Engine, Progress};
 use crate::tls::ffi;
 
@@ -29,6 +31,9 @@ pub struct Stream<S = TcpStream> {
     phase: Phase,
     early_data: EarlyData,
     early_bytes: EarlyBytes,
+    /// The client has signed its early data, and all of that has been read.
+    is_early_data_over: bool,
+    opening: Opening,
     /// Until the handshake is over.
     deadline: Option<Pin<Box<Sleep>>>,
     closed: bool,
@@ -41,6 +46,8 @@ pub(crate) enum Phase {
     Early,
     Handshake,
     Established,
+    /// Early data came after all that the client had signed.
+    Broken,
 }
 
 /// Why a handshake stopped for now.
@@ -56,6 +63,11 @@ impl<S> Stream<S> {
         self.early_data
     }
 
+    /// On a server that requires client certificates, who the client is. Otherwise `None`.
+    pub fn peer(&self) -> Option<&Peer> {
+        self.opening.peer.as_ref()
+    }
+
     /// The transport under TLS, for its addresses and options.
     pub fn get_ref(&self) -> &S {
         &self.transport
@@ -68,6 +80,8 @@ impl<S> Stream<S> {
             phase,
             early_data: EarlyData::NotSent(Reason::NotOffered),
             early_bytes: EarlyBytes::default(),
+            is_early_data_over: false,
+            opening: Opening::default(),
             deadline: Some(Box::pin(tokio::time::sleep(timeout))),
             closed: false,
             wakers: Arc::default(),
@@ -122,10 +136,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream<S> {
         while self.phase == Phase::Early {
             match self.engine.read_early(self.early_bytes.spare())? {
                 Progress::Done(0) => self.phase = Phase::Handshake,
+                Progress::Done(_) if self.is_early_data_over => {
+                    self.phase = Phase::Broken;
+                }
                 Progress::Done(len) => self.early_bytes.end += len,
                 Progress::NeedsInput => return Ok(Progress::NeedsInput),
                 Progress::NeedsVerdict => return Ok(Progress::NeedsVerdict),
             }
+        }
+        if self.phase == Phase::Broken {
+            let cause = Refusal::UnsignedData.to_string();
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
         }
         if self.phase == Phase::Handshake {
             let Progress::Done(()) = self.engine.handshake()? else {
@@ -192,6 +213,29 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream<S> {
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Stream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.poll_read_opened(cx, buffer)
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection for Stream<S> {
+    fn opening(&mut self) -> &mut Opening {
+        &mut self.opening
+    }
+
+    fn export(&mut self, form: Form) -> io::Result<[u8; 32]> {
+        opening::export(self.engine.ssl(), form)
+    }
+
+    fn end_early_data(&mut self, _: usize) -> bool {
+        self.is_early_data_over = self.early_bytes.is_empty();
+        self.is_early_data_over
+    }
+
+    fn poll_read_wire(
+        &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {

@@ -27,7 +27,7 @@ impl Ticket {
             let message = "the server's key has expired; get its current server.pub";
             return Err(Error::new(ErrorKind::Local, message));
         }
-        let (ciphertext, secret) = key.kem().encapsulate(epoch, entropy()?).or_fail()?;
+        let (ciphertext, secret) = key.encapsulate(epoch, entropy()?).or_fail()?;
         let session_der = Zeroizing::new(tls::client::session_der(&secret, key.alpn()).or_fail()?);
         Ok(Self { identity: BASE64URL_NOPAD.encode(&ciphertext), session_der })
     }

@@ -3,6 +3,8 @@
 //! Every byte arrives once and in order. Closing one direction closes that direction at the far
 //! end, and a connection that breaks anywhere is reset at both ends.
 
+#[cfg(feature = "server")]
+mod proxy_header;
 mod splice;
 #[cfg(feature = "server")]
 mod terminator;
@@ -24,6 +26,7 @@ use self::splice::splice;
 use crate::client::Client;
 use crate::client::transport::Transport;
 use crate::error::{Error, ErrorKind};
+use crate::opening::Connection;
 use crate::quic::client::Quic;
 use crate::sockets::{ResetUnlessFinished, accept_forever};
 
@@ -63,7 +66,8 @@ pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
 ///
 /// What `input` has ready travels in the first flight, and `connected` hears what became of it.
 /// A connection that breaks after any of `input` has left fails with
-/// [`DeliveryUnknown`](ErrorKind::DeliveryUnknown).
+/// [`DeliveryUnknown`](ErrorKind::DeliveryUnknown), unless the server has
+/// [refused](ErrorKind::Refused) the client.
 pub async fn join(
     client: &Client,
     input: impl AsyncRead + Unpin,
@@ -100,7 +104,11 @@ async fn join_over<T: Transport>(
     let limit = if waiting == Some(0) { 0 } else { u64::MAX };
     let mut input = input.take(limit);
     let spliced = splice((&mut input, output), tokio::io::split(&mut stream)).await;
+    let refusal = stream.opening().refusal();
     T::close(stream).await;
+    if let Some(refusal) = refusal {
+        return Err(Error::refused(refusal));
+    }
     spliced.map_err(|cause| {
         let error = Error::caused(ErrorKind::Network, "the connection broke", cause);
         if first_len > 0 || input.limit() < limit { error.in_doubt() } else { error }

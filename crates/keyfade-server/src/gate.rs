@@ -1,10 +1,13 @@
 //! Takes a flight from its ClientHello to a decision, by the steps of [`keyfade_flight::admission`].
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use keyfade_core::lock;
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Decision, Flight, Offer};
-use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_flight::budget::{Budgets, Source};
+use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::keeper::{Placement, Progress};
 use keyfade_flight::refresh::Refresh;
 use keyfade_flight::status::Status;
@@ -21,6 +24,7 @@ use crate::store::SlotStore;
 pub struct Gate {
     upkeep: Upkeep,
     store: Arc<dyn SlotStore>,
+    budgets: Mutex<Budgets>,
     #[cfg(feature = "tokio")]
     queue: nonblocking::Queue,
     _lock: File,
@@ -55,13 +59,20 @@ impl Gate {
     }
 
     /// Decides a flight on this thread. Its slots are erased by the time that this returns.
-    pub fn admit_blocking(&self, offer: &Offer, names: &ServerNames) -> Decision {
+    pub fn admit_blocking(&self, offer: &Offer, policy: &Policy, source: Source) -> Decision {
         let admit = || {
-            let flight = Flight::check(offer, &self.keys().catalog(), names)?;
+            let mut flight = Flight::check(offer, &self.keys().catalog(), policy)?;
+            self.charge(&mut flight, source);
             let slot = flight.claim(self.store.claim(&flight)).into_slot()?;
             Ok(slot.open(&flight))
         };
         admit().unwrap_or_else(|decided| decided)
+    }
+
+    /// Whether flights from unproved addresses have used up their budget.
+    pub fn wants_address_proof(&self) -> bool {
+        let (catalog, now) = (self.keys().catalog(), self.store.status().now);
+        lock(&self.budgets).wants_address_proof(&catalog, now)
     }
 
     pub fn keys(&self) -> &KeyRing {
@@ -97,10 +108,16 @@ impl Gate {
         Self {
             upkeep,
             store,
+            budgets: Mutex::default(),
             #[cfg(feature = "tokio")]
             queue: nonblocking::Queue::new(),
             _lock: lock,
         }
+    }
+
+    fn charge(&self, flight: &mut Flight, source: Source) {
+        let (catalog, now) = (self.keys().catalog(), self.store.status().now);
+        lock(&self.budgets).charge(flight, source, &catalog, now);
     }
 
     fn keeper(&self) -> Option<&KeeperThread> {
@@ -162,9 +179,10 @@ mod nonblocking {
         }
 
         /// Like [`Self::admit_blocking`], within a Tokio runtime. It declines flights under overload.
-        pub async fn admit(&self, offer: &Offer, names: &ServerNames) -> Decision {
+        pub async fn admit(&self, offer: &Offer, policy: &Policy, source: Source) -> Decision {
             let admit = async {
-                let mut flight = self.check(offer, names).await?;
+                let mut flight = self.check(offer, policy).await?;
+                self.charge(&mut flight, source);
                 let waiting = self.queue.waiting.try_acquire();
                 if waiting.is_err() {
                     flight.decline(Reason::Overloaded);
@@ -181,17 +199,17 @@ mod nonblocking {
         }
 
         /// Another server of a cluster may have heard of a new key before this one.
-        async fn check(&self, offer: &Offer, names: &ServerNames) -> Result<Flight, Decision> {
-            let check = || Flight::check(offer, &self.keys().catalog(), names);
+        async fn check(&self, offer: &Offer, policy: &Policy) -> Result<Flight, Decision> {
             // The survey that is under way may have asked too early, so wait for up to two.
             for _ in 0..2 {
-                let survey = self.store.next_survey();
-                match (check(), survey) {
+                let (survey, catalog) = (self.store.next_survey(), self.keys().catalog());
+                match (Flight::check(offer, &catalog, policy), survey) {
                     (Err(decision), Some(survey)) if decision.is_unknown_key() => survey.await,
+                    (Ok(flight), Some(survey)) if flight.lacks_ml_kem_key(&catalog) => survey.await,
                     (checked, _) => return checked,
                 }
             }
-            check()
+            Flight::check(offer, &self.keys().catalog(), policy)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The public keys that one server answers for, and its `server.pub`.
+//! The keys that one server answers for, and its `server.pub`.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -27,9 +27,15 @@ impl KeyRing {
         Self { path: directory.join(PUBLIC_KEY), current, writing: Mutex::default() }
     }
 
+    /// The `server.pub` that an earlier run left in `directory`, if it can be read.
+    pub fn published(directory: &Path) -> Option<ServerKey> {
+        let file = files::read(&directory.join(PUBLIC_KEY), ServerKey::MAX_TEXT_LEN).ok()?;
+        ServerKey::from_text(&file).ok()
+    }
+
     pub fn key(&self) -> ServerKey {
         let (catalog, endpoint) = lock(&self.current).clone();
-        ServerKey::new(catalog.key.clone(), catalog.schedule, endpoint)
+        ServerKey::new(&catalog, endpoint)
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {

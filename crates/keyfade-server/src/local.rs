@@ -123,7 +123,8 @@ impl SlotStore for LocalStore {
         let Some(files) = self.files.as_ref().filter(|_| findings.history.doubt().is_none()) else {
             return Ok(findings);
         };
-        // The findings hold only once no restart can bring the erased slots back.
+        // The findings hold only once no restart can bring the erased slots back. Slots that were
+        // spared in memory are erased here too, because a reboot loses the recorded tag.
         let has_file = files.puncture(request).map_err(|_| StoreFailed);
         if has_file != Ok(true) {
             let abandoned = self.table().abandon(request.key, request.epoch);

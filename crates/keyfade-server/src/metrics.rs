@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use keyfade_core::lock;
-use keyfade_flight::Reason;
 use keyfade_flight::admission::Verdict;
 use keyfade_flight::answer::REASONS;
 use keyfade_flight::keeper::Progress;
+use keyfade_flight::proof::REFUSALS;
+use keyfade_flight::{Reason, Refusal};
 
 use crate::gate::Gate;
 
@@ -30,6 +31,8 @@ pub struct Metrics {
     pub flights_cleared: Vec<(Reason, u64)>,
     /// Flights whose clearance was withheld, likewise.
     pub flights_withheld: Vec<(Reason, u64)>,
+    /// Clients that were turned away for their certificate or proof, for each reason.
+    pub clients_refused: Vec<(Refusal, u64)>,
     /// Whether clients are told to send early data now.
     pub early_data_up: bool,
     /// The share of slots that is gone from the epoch that clients use.
@@ -62,6 +65,7 @@ pub struct Counters {
     accepted: AtomicU64,
     cleared: ByReason,
     withheld: ByReason,
+    refused: ByReason,
 }
 
 type ByReason = Mutex<BTreeMap<&'static str, u64>>;
@@ -89,12 +93,16 @@ impl Counters {
         }
     }
 
+    /// A client has been turned away.
+    pub fn count_refusal(&self, refusal: Refusal) {
+        *lock(&self.refused).entry(refusal.name()).or_default() += 1;
+    }
+
     /// These counts, with the state of `gate`.
     pub fn snapshot(&self, gate: &Gate, certificate_expiry: SystemTime) -> Metrics {
-        let by_reason = |counts: &ByReason| {
-            let counts = lock(counts);
-            REASONS.map(|reason| (reason, counts.get(reason.name()).copied().unwrap_or(0))).into()
-        };
+        let count = |counts: &ByReason, name| lock(counts).get(name).copied().unwrap_or(0);
+        let by_reason =
+            |counts| REASONS.map(|reason| (reason, count(counts, reason.name()))).into();
         let (status, key_expiry) = (gate.status(), gate.keys().catalog().ends().into());
         Metrics {
             handshakes: self.handshakes.load(Relaxed),
@@ -102,6 +110,7 @@ impl Counters {
             flights_accepted: self.accepted.load(Relaxed),
             flights_cleared: by_reason(&self.cleared),
             flights_withheld: by_reason(&self.withheld),
+            clients_refused: REFUSALS.map(|it| (it, count(&self.refused, it.name()))).into(),
             early_data_up: status.pause == Some(Duration::ZERO),
             epoch_fill: status.fill,
             certificate_expiry,

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use address::Address;
 use data_encoding::HEXLOWER;
 use keyfade_core::time::{WallTime, millis};
-use keyfade_flight::admission::{KeyDigest, Tag};
+use keyfade_flight::admission::{Handling, KeyDigest, Tag};
 use keyfade_flight::cluster::{
     Announcement, Block, ClaimReport, SHARDS, Salt, ShardReport, SlotCount,
 };
@@ -69,21 +69,25 @@ impl Redis {
         self.routes.survey(&SURVEY, fill).await.into_iter().map(|shard| shard.map(read)).collect()
     }
 
-    /// Erases a flight's slots if its epoch has started and its tag is free. With `accepting`, a
-    /// flight that found a live slot also takes its tag.
+    /// Carries out `handling`, if the flight's epoch has started and its tag is not recorded.
     pub async fn claim(
         &self,
         block: Block,
         tag: &Tag,
         slots: &[u32],
         sealed_len: usize,
-        accepting: bool,
+        handling: Handling,
     ) -> Result<ClaimReport, Fault> {
+        let handling = match handling {
+            Handling::Accept => "accept",
+            Handling::Erase => "erase",
+            Handling::Record => "record",
+        };
         let offsets: Vec<_> = slots.iter().map(|number| (number - 1) % block.len).collect();
         let (now, age, salt, replayed, position, slot): (_, _, _, _, usize, Option<Vec<u8>>) = self
             .run_on_block(&CLAIM, block, |call| {
                 call.arg(&tag[..]).arg(block.schedule.start_of(block.epoch).as_millis());
-                call.arg(sealed_len).arg(accepting).arg(offsets);
+                call.arg(sealed_len).arg(handling).arg(offsets);
             })
             .await?;
         let (now, age) = (WallTime::from_millis(now), Duration::from_millis(age));

@@ -22,7 +22,8 @@ pub const OVERHEAD: usize = TAG_LEN;
 
 pub struct StoreKey {
     path: PathBuf,
-    /// Never changes. It names a cluster, and lets its servers recognise their keeper.
+    /// Never changes. It names a cluster, lets its servers recognise their keeper, and encrypts the
+    /// ML-KEM keys, which servers need for as long as the KEM key lives.
     cluster_secret: Secret,
     link: Mutex<Arc<Link>>,
     /// The step on disk, which falls behind while writes fail.
@@ -105,6 +106,31 @@ impl StoreKey {
     /// A tag on `message` that only holders of this key can make.
     pub fn vouch(&self, message: &[u8]) -> [u8; 32] {
         hash::short("cluster-tag", &[&self.cluster_secret[..], message])
+    }
+
+    /// Encrypts a secret that all holders of this key may always read, and binds it to `context`.
+    pub fn seal_for_cluster(&self, context: &[u8], secret: &[u8]) -> Vec<u8> {
+        with_wiped_stack(|| {
+            // The salt depends on the secret, so no key encrypts two different messages.
+            let salt: Salt =
+                hash::short("cluster-salt", &[&self.cluster_secret[..], context, secret]);
+            seal(&self.cluster_cipher(context, &salt), &nonce(0), &salt, secret)
+        })
+    }
+
+    /// The secret in what [`Self::seal_for_cluster`] made.
+    pub fn open_for_cluster(&self, context: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+        with_wiped_stack(|| {
+            let (salt, mut bytes): (&Salt, _) =
+                (sealed.first_chunk()?, Zeroizing::new(sealed.to_vec()));
+            let is_whole =
+                unseal(&self.cluster_cipher(context, salt), &nonce(0), salt.len(), &mut bytes);
+            is_whole.then(|| Zeroizing::new(bytes[salt.len()..].to_vec()))
+        })
+    }
+
+    fn cluster_cipher(&self, context: &[u8], salt: &Salt) -> [u8; 32] {
+        hash::short("cluster-cipher", &[&self.cluster_secret[..], context, salt])
     }
 
     fn new(path: PathBuf, cluster_secret: Secret, link: Link) -> Self {

@@ -101,3 +101,29 @@ impl Signals {
         }
     }
 }
+
+/// Catches SIGHUP from its making on.
+#[cfg(any(feature = "client", feature = "server"))]
+pub(crate) struct Hangups(Signal);
+
+#[cfg(any(feature = "client", feature = "server"))]
+impl Hangups {
+    pub(crate) fn new() -> Result<Self, Failure> {
+        signal(SignalKind::hangup()).map(Self).map_err(Failure::other)
+    }
+
+    pub(crate) async fn reload_with(
+        mut self,
+        reload: impl Fn() -> Result<(), keyfade_net::Error>,
+    ) -> std::convert::Infallible {
+        loop {
+            self.0.recv().await;
+            match reload() {
+                Ok(()) => tracing::info!("reloaded the certificates and revocation lists"),
+                Err(error) => {
+                    tracing::error!("cannot reload a file, so the old one stays: {error}")
+                }
+            }
+        }
+    }
+}

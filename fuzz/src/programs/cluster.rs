@@ -9,8 +9,9 @@ use std::thread;
 
 use keyfade_core::encoding::Reader;
 use keyfade_core::time::{BootTime, Reading};
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Flight, Offer};
-use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_flight::endpoint::Endpoint;
 use keyfade_server::Gate;
 use keyfade_server::cluster::read_directory;
 use keyfade_server::redis::Address;
@@ -50,7 +51,7 @@ pub(super) fn add(cases: &mut Cases) {
     };
     let (_, catalog) = read_directory(&new_directory()).unwrap();
     let (flight, _) = catalog.key.encapsulate(0, entropy()).unwrap();
-    let flight = Flight::check(&Offer::of(flight), &catalog, &ServerNames::default()).unwrap();
+    let flight = Flight::check(&Offer::of(flight), &catalog, &Policy::default()).unwrap();
     let wall = catalog.schedule.start + catalog.schedule.timing.lag;
 
     let (now, age) = (integer(wall.as_millis()), integer(60_000));

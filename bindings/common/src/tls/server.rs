@@ -3,7 +3,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keyfade_core::lock;
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::Offer;
+use keyfade_flight::budget::Source;
 use keyfade_flight::capacity::Choices;
 use keyfade_flight::endpoint::{Endpoint, Pin};
 use keyfade_flight::{EarlyData, answer};
@@ -44,7 +46,7 @@ impl Server {
             alpn: options.alpn.map(Into::into),
             server_name: options.server_name.map(Into::into),
             pins,
-            quic_parameters: None,
+            ..Endpoint::default()
         };
         endpoint.check_settings().map_err(Error::usage)?;
         let choices = Choices {
@@ -77,8 +79,10 @@ impl Server {
     pub fn admit<'a>(&self, extension: impl Fn(u16) -> Option<&'a [u8]>) -> Result<Flight> {
         let _owner = self.owner.read()?;
         let Some(offer) = Offer::in_extensions(extension) else { return Ok(Flight::default()) };
-        let names = self.endpoint.names(lock(&self.certificate_names).clone());
-        let decision = self.gate.admit_blocking(&offer, &names).for_client(&offer);
+        let server_names = self.endpoint.names(lock(&self.certificate_names).clone());
+        let policy = Policy { server_names, client_names: None };
+        let decision =
+            self.gate.admit_blocking(&offer, &policy, Source::Unknown).for_client(&offer);
         let decision = decision.map_err(|reason| Error::other(EarlyData::Rejected(reason)))?;
         let verdict = decision.verdict();
         Ok(Flight {

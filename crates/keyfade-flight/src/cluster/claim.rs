@@ -6,7 +6,7 @@ use keyfade_core::time::WallTime;
 use zeroize::Zeroizing;
 
 use super::{Block, Salt, follower};
-use crate::admission::{Findings, Flight, History, Slot, StoreFailed};
+use crate::admission::{Findings, Flight, Handling, History, Request, Slot, StoreFailed};
 use crate::early_data::Reason;
 
 /// A claim that is on its way to a shard. It holds what the server knew before it asked, so that a
@@ -16,6 +16,7 @@ pub struct PendingClaim {
     pub block: Block,
     /// The epoch's step of the store key.
     pub step: u64,
+    pub handling: Handling,
     declining: Option<Reason>,
     is_settled: bool,
 }
@@ -45,12 +46,9 @@ impl PendingClaim {
         let (key, schedule, number) =
             (*request.key, flight.schedule(), (request.slots[0] - 1) / len);
         let block = Block { key, schedule, epoch: request.epoch, number, len };
-        Self { block, step, declining: declining.or(request.declining), is_settled }
-    }
-
-    /// Whether the shard should record the flight's tag if it finds a live slot.
-    pub fn is_accepting(&self) -> bool {
-        self.declining.is_none()
+        let declining = declining.or(request.declining);
+        let handling = Request { declining, ..request }.handling();
+        Self { block, step, handling, declining, is_settled }
     }
 
     /// `wall` is this machine's clock, and `unseal` decrypts a slot with its block's salt.

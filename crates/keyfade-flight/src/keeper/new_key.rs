@@ -7,6 +7,7 @@ use keyfade_puncture::bfe::{EpochKey, PublicKey, SecretKey};
 
 use crate::capacity::Sizing;
 use crate::catalog::Lineage;
+use crate::ml_kem::KeyPairs;
 use crate::schedule::{Schedule, Timing};
 use crate::server_state::ServerState;
 
@@ -16,6 +17,7 @@ pub struct NewKey {
     key: SecretKey,
     timing: Timing,
     lineage: Lineage,
+    ml_kem: KeyPairs,
 }
 
 impl NewKey {
@@ -28,8 +30,12 @@ impl NewKey {
         let mut key =
             SecretKey::generate(sizing.scheme, sizing.tree, sizing.filter, entropy.split());
         key.publish_until(1 + sizing.listed_ahead(), entropy.split())?;
-        let first_epoch = key.take_epoch(0, entropy)?;
-        Ok((Self { key, timing: sizing.timing, lineage }, first_epoch))
+        let first_epoch = key.take_epoch(0, entropy.split())?;
+        let mut ml_kem = KeyPairs::default();
+        if !sizing.scheme.is_post_quantum() {
+            ml_kem.rotate(WallTime::ZERO, entropy);
+        }
+        Ok((Self { key, timing: sizing.timing, lineage, ml_kem }, first_epoch))
     }
 
     pub fn public_key(&self) -> &PublicKey {
@@ -37,7 +43,8 @@ impl NewKey {
     }
 
     pub fn start_at(self, start: WallTime) -> ServerState {
-        let Self { key, timing, lineage } = self;
-        ServerState { saved_at: start, key, schedule: Schedule { start, timing }, lineage }
+        let Self { key, timing, lineage, ml_kem } = self;
+        let (schedule, ml_kem) = (Schedule { start, timing }, ml_kem.dated(start));
+        ServerState { saved_at: start, key, schedule, lineage, ml_kem }
     }
 }

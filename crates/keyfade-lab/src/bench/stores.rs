@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use keyfade_core::lock;
+use keyfade_flight::ServerKey;
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Flight, Offer, Verdict};
+use keyfade_flight::budget::Source;
 use keyfade_flight::capacity::Capacity;
-use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_net::Store;
-use keyfade_puncture::bfe::PublicKey;
 use keyfade_server::cluster::{self, ClusterKeeper};
 use keyfade_server::redis::{Address, Redis};
 use keyfade_server::{Gate, Overrides, Settings, entropy, lock_for_serving};
@@ -53,7 +55,7 @@ fn handshakes(on_disk: bool) -> Result<Measurement> {
     Runtime::new()?.block_on(async {
         let store = if on_disk { Store::file() } else { Store::memory() };
         let rig = Rig::new(false, |builder| builder.rate(40.0).store(store)).await?;
-        let client = rig.client(rig.address, true)?;
+        let client = rig.client(rig.address, true).await?;
         let (started, mut clients) = (Started::now(), JoinSet::new());
         for client in vec![client; CLIENTS as usize] {
             clients.spawn(async move {
@@ -75,10 +77,10 @@ fn admissions(on_disk: bool) -> Result<Measurement> {
     let lock_file = lock_for_serving(state.path())?;
     let gate =
         Gate::alone(settings(state.path(), FLIGHTS)?, lock_file, Endpoint::default(), on_disk)?;
-    let flights = Mutex::new(flights(gate.keys().key().kem(), FLIGHTS)?);
+    let flights = Mutex::new(flights(&gate.keys().key(), FLIGHTS)?);
     let admit_all = || {
         let verdicts = std::iter::from_fn(|| lock(&flights).pop())
-            .map(|it| gate.admit_blocking(&it, &ServerNames::default()).verdict());
+            .map(|it| gate.admit_blocking(&it, &Policy::default(), Source::Unknown).verdict());
         verdicts.filter(|&verdict| verdict == Verdict::Accept).count() as u32
     };
     let started = Started::now();
@@ -109,9 +111,12 @@ fn cluster_costs(address: &Address) -> Result<[Measurement; 2]> {
     let gate =
         Gate::in_cluster(server, lock_file, Endpoint::default(), address.clone(), Clock::system())?;
     let catalog = running.catalog();
-    let check = |offer: &Offer| Flight::check(offer, &catalog, &ServerNames::default()).ok();
-    let flights: Vec<_> =
-        flights(&catalog.key, CLUSTER_FLIGHTS)?.iter().filter_map(check).map(Arc::new).collect();
+    let check = |offer: &Offer| Flight::check(offer, &catalog, &Policy::default()).ok();
+    let flights: Vec<_> = flights(&ServerKey::new(&catalog, Endpoint::default()), CLUSTER_FLIGHTS)?
+        .iter()
+        .filter_map(check)
+        .map(Arc::new)
+        .collect();
     runtime.block_on(async {
         let (before, started, mut accepted) = (meter.cpu_seconds().await?, Started::now(), 0);
         for flight in flights {
@@ -138,7 +143,7 @@ fn settings(directory: &Path, flights: u32) -> Result<Settings> {
     })
 }
 
-fn flights(key: &PublicKey, count: u32) -> Result<Vec<Offer>> {
+fn flights(key: &ServerKey, count: u32) -> Result<Vec<Offer>> {
     let offer = |_| Ok(Offer::of(key.encapsulate(0, entropy()?)?.0));
     (0..count).into_par_iter().map(offer).collect()
 }

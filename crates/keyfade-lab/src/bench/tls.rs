@@ -4,25 +4,21 @@ use std::time::{Duration, Instant};
 
 use keyfade_flight::Scheme;
 use keyfade_flight::capacity::Capacity;
-use keyfade_net::{Client, EarlyData, Server};
+use keyfade_net::EarlyData;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::spawn_blocking;
+use tokio::runtime::Runtime;
 
 use super::{Benchmark, Measurement};
 use crate::Result;
-use crate::measure::{median, process_cpu, resident_bytes, thread_cpu};
+use crate::measure::{median, process_cpu, resident_bytes};
 use crate::relay::Relay;
 use crate::relay::udp::UdpRelay;
-use crate::rig::{Rig, exchange, exchange_quic, listen};
+use crate::rig::{Rig, exchange, exchange_quic};
 
-const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
+pub(super) const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
-    let mut all = vec![
-        Benchmark::new("tls/accept", || accept(true, 120)),
-        Benchmark::new("tls/accept-plain", || accept(false, 120)),
-    ];
+    let mut all = Vec::new();
     for (round_trip, runs) in [(5, 31), (200, 3)] {
         for (name, early_data) in [("early", true), ("plain", false)] {
             let run = move || reply(Duration::from_millis(round_trip), early_data, runs);
@@ -46,47 +42,13 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
     all
 }
 
-/// The server's CPU time from an open socket until the handshake is over and the request read.
-pub(crate) fn accept(early_data: bool, runs: usize) -> Result<Measurement> {
-    let state = tempfile::tempdir()?;
-    let server = Server::builder(&state).start()?;
-    // The server runs on just two threads, so their clocks add up to all of its work.
-    let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(1).build()?;
-    let listener = runtime.block_on(listen())?;
-    let client = Client::builder(listener.local_addr()?.to_string()).server_key(server.key());
-    let client = client.early_data(early_data).build()?;
-    let clients = std::thread::spawn(move || {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let send = async || -> Result<()> {
-            let mut stream = client.connect(REQUEST).await?;
-            stream.shutdown().await?;
-            Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
-        };
-        (0..runs).try_for_each(|_| runtime.block_on(send()))
-    });
-
-    let serve_one = async || -> Result<Duration> {
-        let (socket, _) = listener.accept().await?;
-        socket.set_nodelay(true)?;
-        let start = spawn_blocking(thread_cpu).await? + thread_cpu();
-        let mut stream = server.accept(socket).await?.ok_or("the client asked for the key")?;
-        // The client's close follows its last handshake message.
-        stream.read_to_end(&mut Vec::new()).await?;
-        let cpu = thread_cpu() + spawn_blocking(thread_cpu).await? - start;
-        stream.shutdown().await?;
-        expect(stream.early_data(), early_data).map(|()| cpu)
-    };
-    let samples = (0..runs).map(|_| runtime.block_on(serve_one())).collect::<Result<_>>()?;
-    clients.join().map_err(|_| "the client's thread failed")??;
-    Ok(Measurement { cpu: median(samples), ..Measurement::default() })
-}
-
 /// From before a long-running client makes its flight, to the first byte of the reply.
 pub(crate) fn reply(round_trip: Duration, early_data: bool, runs: u32) -> Result<Measurement> {
     Runtime::new()?.block_on(async {
         let rig = Rig::start(Capacity::DEFAULT.rate).await?;
         let relay = Relay::start(rig.address, round_trip)?;
-        let client = rig.client(relay.address, early_data)?;
+        let client = rig.client(relay.address, early_data).await?;
+        relay.first_flights.recv()?;
         let (cpu_start, mut times) = (process_cpu(), Vec::new());
         for _ in 0..runs {
             let exchange = exchange(&client, REQUEST).await?;
@@ -119,7 +81,9 @@ fn quic_replies(
     Runtime::new()?.block_on(async {
         let rig = Rig::start_quic(scheme).await?;
         let relay = UdpRelay::start(rig.address, round_trip)?;
-        let client = rig.client(relay.address, early_data)?;
+        let client = rig.client(relay.address, early_data).await?;
+        tokio::time::sleep(2 * round_trip + Duration::from_millis(50)).await;
+        relay.reset();
         let (cpu_start, mut whole, mut on_wire) = (process_cpu(), Vec::new(), Vec::new());
         for _ in 0..runs {
             let start = Instant::now();
@@ -139,7 +103,7 @@ fn quic_replies(
 fn hold(count: u32) -> Result<Measurement> {
     Runtime::new()?.block_on(async {
         let rig = Rig::start(f64::from(count) / 10.0).await?;
-        let client = rig.client(rig.address, true)?;
+        let client = rig.client(rig.address, true).await?;
         let (cpu_start, resident) = (process_cpu(), resident_bytes()?);
         let mut streams = Vec::new();
         for _ in 0..count {
@@ -159,7 +123,7 @@ fn hold(count: u32) -> Result<Measurement> {
 fn churn(count: u32) -> Result<Measurement> {
     Runtime::new()?.block_on(async {
         let rig = Rig::start(500.0).await?;
-        let client = rig.client(rig.address, true)?;
+        let client = rig.client(rig.address, true).await?;
         let (cpu_start, wall_start, mut peaks) = (process_cpu(), Instant::now(), [0; 2]);
         for number in 0..count {
             exchange(&client, REQUEST).await?;
@@ -172,7 +136,7 @@ fn churn(count: u32) -> Result<Measurement> {
     })
 }
 
-fn expect(outcome: EarlyData, accepted: bool) -> Result<()> {
+pub(super) fn expect(outcome: EarlyData, accepted: bool) -> Result<()> {
     if (outcome == EarlyData::Accepted) == accepted {
         return Ok(());
     }

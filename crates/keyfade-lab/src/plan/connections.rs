@@ -7,7 +7,8 @@ use keyfade_puncture::bfe::SecretKey;
 use keyfade_puncture::{Entropy, Filter};
 
 use crate::Result;
-use crate::bench::{bfe, tls};
+use crate::bench::accept::{Handshake, accept};
+use crate::bench::bfe;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ConnectionsPlan {
@@ -43,13 +44,15 @@ pub fn connections(capacity: &Capacity, sizing: Sizing) -> Result<ConnectionsPla
 
     let sample = || bfe::small_key(sizing.scheme, Filter::new(60, 0.05, capacity.hashes)?);
     let slot = bfe::slot(sample()?)?.cpu;
-    let handshake = tls::accept(false, 30)?.cpu + bfe::decapsulate(sample()?)?.cpu;
+    let handshake = accept(Handshake::Plain, 30)?.cpu + bfe::decapsulate(sample()?)?.cpu;
+    let ml_kem_bytes =
+        if sizing.scheme.is_post_quantum() { 0 } else { keyfade_flight::ml_kem::OVERHEAD };
     let epoch_cost = slot.as_secs_f64() * f64::from(sizing.filter.slots());
     Ok(ConnectionsPlan {
         sizing,
         public_key_bytes,
         secret_key_bytes,
-        ciphertext_bytes: key.public_key().ciphertext_len(),
+        ciphertext_bytes: key.public_key().ciphertext_len() + ml_kem_bytes,
         encapsulate: bfe::encapsulate(sample()?)?.cpu,
         slot,
         handshake,

@@ -24,6 +24,7 @@ type InTransit = (Instant, Arc<UdpSocket>, SocketAddr, Vec<u8>);
 pub(crate) struct UdpRelay {
     pub(crate) address: SocketAddr,
     first_flight: Arc<AtomicUsize>,
+    answered: Arc<AtomicBool>,
     first_initial: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -33,11 +34,11 @@ impl UdpRelay {
         let relay = Self {
             address: front.local_addr()?,
             first_flight: Arc::default(),
+            answered: Arc::default(),
             first_initial: Arc::default(),
         };
         let first_initial = relay.first_initial.clone();
-        let (first_flight, answered) =
-            (relay.first_flight.clone(), Arc::new(AtomicBool::new(false)));
+        let (first_flight, answered) = (relay.first_flight.clone(), relay.answered.clone());
         let (line, due) = (delay_line(), move || Instant::now() + round_trip / 2);
         thread::spawn(move || -> io::Result<()> {
             let mut backs = HashMap::new();
@@ -64,6 +65,13 @@ impl UdpRelay {
             }
         });
         Ok(relay)
+    }
+
+    /// Forgets the traffic so far. Call it while the link is quiet.
+    pub(crate) fn reset(&self) {
+        self.take_first_initial();
+        self.first_flight.store(0, Ordering::SeqCst);
+        self.answered.store(false, Ordering::SeqCst);
     }
 
     /// When a client's first datagram came, since this was last asked.

@@ -2,13 +2,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use keyfade_flight::ServerKey;
-use keyfade_flight::client::{self as protocol, Trust};
+use keyfade_flight::client::{self as protocol, Start, Trust};
 use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::server_key::KeyFields;
-use keyfade_vault::Clock;
+use keyfade_vault::{Clock, platform};
 
 use super::cache::Cache;
-use super::{Client, Inner, trust};
+use super::credentials::{Credentials, Files};
+use super::{Client, Inner};
 use crate::error::{Error, ErrorKind};
 use crate::sockets::host_of;
 use crate::tls;
@@ -22,7 +23,7 @@ use crate::tls;
 pub struct ClientBuilder {
     address: String,
     key: Option<ServerKey>,
-    ca_file: Option<PathBuf>,
+    files: Files,
     server_name: Option<String>,
     cache_directory: Option<PathBuf>,
     early_data: bool,
@@ -37,7 +38,7 @@ impl Client {
         ClientBuilder {
             address: address.into(),
             key: None,
-            ca_file: None,
+            files: Files::default(),
             server_name: None,
             cache_directory: None,
             early_data: true,
@@ -57,7 +58,23 @@ impl ClientBuilder {
 
     /// A PEM file with the only certificate authorities to trust.
     pub fn ca_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.ca_file = Some(path.as_ref().to_owned());
+        self.files.ca = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// A file of revocation lists, in PEM or DER, for the server's certificate. It must have a current
+    /// one from that certificate's issuer.
+    pub fn crl_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.files.crl = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// PEM files with the client's certificate, followed by any intermediates, and with its private key.
+    ///
+    /// The client proves this identity on every connection, encrypted and with no extra round trip. The
+    /// proof takes 1, 2, 4 or 8 KiB of the first flight.
+    pub fn certificate(mut self, chain: impl AsRef<Path>, key: impl AsRef<Path>) -> Self {
+        self.files.certificate = Some((chain.as_ref().to_owned(), key.as_ref().to_owned()));
         self
     }
 
@@ -67,7 +84,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Where to keep the fetched key and the clock's offset between runs. The default is nowhere.
+    /// Where to keep the fetched key and the clock's offset between runs. The default is nowhere, and
+    /// each run then starts from [`Self::server_key`], even if the server has replaced that key.
     ///
     /// Whoever can write there can impersonate the server to this client.
     pub fn cache_directory(mut self, path: impl AsRef<Path>) -> Self {
@@ -117,26 +135,34 @@ impl ClientBuilder {
 
         tls::ffi::wipe_openssl_memory();
         let pins = self.key.as_ref().map_or(&[][..], ServerKey::pins);
-        let (trust, authorities, trusted) = if self.ca_file.is_none() && !pins.is_empty() {
-            (Trust::Pins, None, pins.concat())
-        } else {
-            let (store, id) = trust::authorities(self.ca_file.as_deref())?;
-            (Trust::Authorities, Some(store), id.to_vec())
-        };
+        let pins = if self.files.ca.is_some() { Vec::new() } else { pins.concat() };
+        let trust = if pins.is_empty() { Trust::Authorities } else { Trust::Pins };
+        if trust == Trust::Pins && self.files.crl.is_some() {
+            let message = "the server's key pins its certificate, which no revocation list can revoke; \
+                           name the certificate's CA too";
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        let (judge, identity) = (self.files.load_judge(trust, name)?, self.files.load_identity()?);
         let cache = self.cache_directory.map(|directory| {
             let provisioned = self.key.as_ref().map(ServerKey::to_string).unwrap_or_default();
-            let origin =
-                [self.address.as_bytes(), name.as_bytes(), provisioned.as_bytes(), &trusted];
-            Cache::new(directory, &origin)
+            let origin = [self.address.as_bytes(), name.as_bytes(), provisioned.as_bytes()];
+            Cache::new(directory, origin, &pins, judge.authorities_id)
         });
+        let server_name = name.into();
+        let start = Start {
+            provisioned: self.key,
+            cached: cache.as_ref().and_then(Cache::load),
+            trust: judge.id,
+            boot_id: platform::boot_id().unwrap_or_default(),
+        };
         Ok(Client(Arc::new(Inner {
-            tls: tls::client::Context::new(name, authorities)?,
+            server_name,
             trust,
-            protocol: Mutex::new(protocol::Client::new(
-                self.key,
-                cache.as_ref().and_then(Cache::load),
-            )),
+            files: self.files,
+            credentials: Mutex::new(Credentials { judge, identity }),
+            protocol: Mutex::new(protocol::Client::new(start, self.clock.read())),
             cache,
+            saving: Default::default(),
             refreshing: Arc::default(),
             address: self.address,
             early_data: self.early_data,

@@ -4,25 +4,41 @@ use std::path::PathBuf;
 
 use data_encoding::HEXLOWER;
 use keyfade_core::hash;
-use keyfade_flight::refresh::{self, KnownServer};
+use keyfade_flight::known_server::{KnownServer, TrustId};
+use keyfade_flight::refresh;
 use keyfade_vault::files;
 
 #[derive(Clone)]
 pub(super) struct Cache {
     directory: PathBuf,
     file: PathBuf,
+    /// Where version 1 kept a key that was fetched under these authorities.
+    version_1_file: PathBuf,
+    authorities_id: TrustId,
 }
 
 impl Cache {
-    /// `origin` is everything that decides which server is meant and whom the client trusts, so
-    /// that a key fetched under one setting is never used under another.
-    pub(super) fn new(directory: PathBuf, origin: &[&[u8]]) -> Self {
-        let name = HEXLOWER.encode(&hash::short::<32>("cache-name", origin));
-        Self { file: directory.join(name), directory }
+    /// `origin` says which server is meant, and `pins` are those that the client trusts, if any.
+    ///
+    /// The authorities are no part of the file's name. If they were, a change to them would send the
+    /// client back to its provisioned key, which may have been replaced.
+    pub(super) fn new(
+        directory: PathBuf,
+        origin: [&[u8]; 3],
+        pins: &[u8],
+        authorities_id: TrustId,
+    ) -> Self {
+        let file = |last: &[u8]| {
+            let name = hash::short::<32>("cache-name", &[&origin[..], &[last]].concat());
+            directory.join(HEXLOWER.encode(&name))
+        };
+        Self { file: file(pins), version_1_file: file(&authorities_id), authorities_id, directory }
     }
 
     pub(super) fn load(&self) -> Option<KnownServer> {
-        KnownServer::from_bytes(&files::read(&self.file, refresh::MAX_LEN).ok()?).ok()
+        let read = |file| files::read(file, refresh::MAX_LEN).ok();
+        let bytes = read(&self.file).or_else(|| read(&self.version_1_file))?;
+        KnownServer::from_bytes(&bytes, self.authorities_id).ok()
     }
 
     pub(super) async fn store(&self, known: &KnownServer) {

@@ -1,5 +1,6 @@
 //! Keeping the client's copy of the server's key, and its idea of the server's time, current.
 
+use keyfade_core::lock;
 use keyfade_flight::client::Purpose;
 use keyfade_flight::endpoint::REFRESH_ALPN;
 use keyfade_flight::{Reason, ServerKey, refresh};
@@ -7,9 +8,10 @@ use openssl::ssl::SslRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use super::connect::await_receipt;
 use super::transport::Transport;
 use super::{Client, handshake_timeout};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Internal, entropy};
 use crate::quic::client::Quic;
 use crate::stream::at_once;
 use crate::{pem, tls};
@@ -17,8 +19,8 @@ use crate::{pem, tls};
 impl Client {
     /// Fetches the server's current key and time now, under a certificate handshake.
     ///
-    /// The client does this by itself on first contact, after a fallback, and before the key runs
-    /// out. A long-running program can call it at start-up to spare its first connection that.
+    /// The client does this by itself after its first connection, weekly, after a fallback, and before
+    /// the key runs out. A long-running program can call it at start-up to spare its first connection that.
     pub async fn refresh(&self) -> Result<ServerKey, Error> {
         let _turn = self.0.refreshing.lock().await;
         self.fetch().await
@@ -31,7 +33,7 @@ impl Client {
     }
 
     pub(super) async fn key_or_fetched(&self) -> Result<ServerKey, Error> {
-        let known = || self.protocol().key(self.now());
+        let known = || self.protocol().key();
         if let Some(key) = known() {
             return Ok(key);
         }
@@ -42,44 +44,64 @@ impl Client {
         }
     }
 
-    pub(super) fn refresh_in_background(&self) {
+    /// Brings the cache up to date, and then refreshes if asked to. That order lets the next run count
+    /// from the key's first use even if the refresh is stalled.
+    pub(super) fn maintain_in_background(&self, refresh: bool) {
         let Ok(turn) = self.0.refreshing.clone().try_lock_owned() else { return };
         let client = self.clone();
         tokio::spawn(async move {
-            if let Err(error) = client.fetch().await {
-                tracing::debug!("cannot refresh the server's key: {error}");
+            client.update_cache().await;
+            match if refresh { client.fetch().await.err() } else { None } {
+                Some(error)
+                    if matches!(error.kind(), ErrorKind::Untrusted | ErrorKind::Damaged) =>
+                {
+                    tracing::warn!("cannot refresh the server's key: {error}");
+                }
+                Some(error) => tracing::debug!("cannot refresh the server's key: {error}"),
+                None => {}
             }
             drop(turn);
         });
     }
 
     async fn fetch(&self) -> Result<ServerKey, Error> {
-        match self.uses_quic() {
+        self.protocol().begin_refresh(self.now().boot);
+        let fetched = match self.uses_quic() {
             true => self.fetch_over::<Quic>().await,
             false => self.fetch_over::<TcpStream>().await,
-        }
+        };
+        self.update_cache().await;
+        fetched
     }
 
     async fn fetch_over<T: Transport>(&self) -> Result<ServerKey, Error> {
-        let timeout = handshake_timeout(self.protocol().key(self.now()).as_ref());
+        let (credentials, attempt, timeout) = {
+            let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
+            let (purpose, has_certificate) =
+                (Purpose::Handshake(Reason::NotOffered), credentials.identity.is_some());
+            let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
+            (credentials, attempt, handshake_timeout(protocol.key().as_ref()))
+        };
         let socket = T::open(&self.0.address, timeout).await?;
-        let ssl = self.0.tls.start(Some(REFRESH_ALPN), None)?;
-        let purpose = Purpose::Handshake(Reason::NotOffered);
-        let attempt = self.protocol().begin(purpose, self.0.trust, self.now());
-        let (client, sent) = (self.clone(), attempt.send(self.0.clock.read().boot, true));
+        let ssl = credentials
+            .judge
+            .tls
+            .start(Some(REFRESH_ALPN), attempt.hello(entropy()?).or_fail()?)?;
+        let (client, sent) = (self.clone(), attempt.send(self.now().boot, true));
         let judge = move |result: std::io::Result<()>, ssl: &SslRef| {
-            client.judge(&sent, result, ssl)?;
+            let judged = client.judge(&sent, result, ssl)?;
             if !tls::context::is_refresh(ssl) {
                 let address = &client.0.address;
                 let message = format!("{address:?} speaks TLS but is not a keyfade server");
                 return Err(Error::new(ErrorKind::Network, message));
             }
-            Ok(ssl
-                .peer_certificate()
-                .and_then(|certificate| pem::end_of(&certificate))
-                .unwrap_or_default())
+            Ok((judged, ssl.peer_certificate().and_then(|it| pem::end_of(&it)).unwrap_or_default()))
         };
-        let (mut stream, valid_until) = socket.handshake(ssl, None, timeout, judge).await?;
+        let (mut stream, (judged, valid_until)) =
+            socket.handshake(ssl, None, timeout, judge).await?;
+        let proof = credentials.open_late(&mut stream, &judged)?;
+        T::queue(&mut stream, judged.outcome.early_data(), &proof)?;
+        await_receipt(&mut stream, timeout).await?;
 
         let mut bytes = Vec::new();
         let mut limited = (&mut stream).take(refresh::MAX_LEN as u64);
@@ -87,14 +109,13 @@ impl Client {
         read.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
             Error::caused(ErrorKind::Network, "cannot fetch the server's key", cause)
         })?;
-        let wall = self.now();
+        let now = self.now();
         // Nothing depends on the server hearing this.
         let _ = at_once(stream.shutdown());
         T::close(stream).await;
-        let key = self.protocol().refresh(&bytes, wall, valid_until).map_err(|cause| {
+        let refreshed = self.protocol().refresh(&bytes, (credentials.judge.id, valid_until), now);
+        refreshed.map_err(|cause| {
             Error::caused(ErrorKind::Damaged, "cannot use the key that the server sent", cause)
-        })?;
-        self.update_cache().await;
-        Ok(key)
+        })
     }
 }

@@ -3,12 +3,14 @@
 use std::io;
 use std::time::Duration;
 
+use keyfade_flight::proof::Form;
 use keyfade_flight::{EarlyData, ServerKey};
 use openssl::ssl::{Ssl, SslRef};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use zeroize::Zeroizing;
 
 use crate::error::{Error, Internal};
+use crate::opening::{self, Connection};
 use crate::sockets::open_socket;
 use crate::stream::{Phase, Stream, completed};
 use crate::tls::engine::Engine;
@@ -25,9 +27,30 @@ impl<T, F> Judge<T> for F where
 {
 }
 
+/// A flight's key and its early data.
+pub(crate) struct EarlyFlight<'a> {
+    pub(crate) key: &'a ServerKey,
+    pub(crate) data: &'a [u8],
+    /// Makes the client's proof, if it has a certificate, from TLS's early export.
+    pub(crate) prove: Option<&'a Prove<'a>>,
+}
+
+type Prove<'a> = dyn Fn([u8; 32]) -> Result<Vec<u8>, Error> + Send + Sync + 'a;
+
+impl EarlyFlight<'_> {
+    /// All that goes in the flight. `export` is called only for a proof.
+    pub(crate) fn bytes(
+        &self,
+        export: impl FnOnce() -> io::Result<[u8; 32]>,
+    ) -> Result<Zeroizing<Vec<u8>>, Error> {
+        let proof = self.prove.map(|prove| prove(export().map_err(Error::handshake)?));
+        Ok([&proof.transpose()?.unwrap_or_default(), self.data].concat().into())
+    }
+}
+
 /// A socket to the server, on which nothing of ours has been sent.
 pub(crate) trait Transport: Sized {
-    type Stream: AsyncRead + AsyncWrite + Unpin;
+    type Stream: Connection;
 
     fn alpn(key: &ServerKey) -> Option<&str>;
 
@@ -41,7 +64,7 @@ pub(crate) trait Transport: Sized {
     async fn handshake<T: Send + 'static>(
         self,
         ssl: Ssl,
-        flight: Option<(&ServerKey, &[u8])>,
+        flight: Option<EarlyFlight<'_>>,
         timeout: Duration,
         judge: impl Judge<T>,
     ) -> Result<(Self::Stream, T), Error>;
@@ -73,13 +96,18 @@ impl Transport for TcpStream {
     async fn handshake<T: Send + 'static>(
         self,
         ssl: Ssl,
-        flight: Option<(&ServerKey, &[u8])>,
+        flight: Option<EarlyFlight<'_>>,
         timeout: Duration,
         judge: impl Judge<T>,
     ) -> Result<(Stream, T), Error> {
         let mut engine = Engine::new(ssl).or_fail()?;
-        if let Some((_, early)) = flight {
-            engine.write_early(early).and_then(completed).map_err(Error::handshake)?;
+        if let Some(flight) = flight {
+            // An empty write makes the hello, which the export depends on.
+            let early = flight.bytes(|| {
+                engine.write_early(&[]).and_then(completed)?;
+                opening::export(engine.ssl(), Form::Early)
+            })?;
+            engine.write_early(&early).and_then(completed).map_err(Error::handshake)?;
         }
         let mut stream = Stream::new(self, engine, Phase::Handshake, timeout);
         let result = stream.handshake().await.map(drop);

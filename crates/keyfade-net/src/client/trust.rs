@@ -1,61 +1,76 @@
-//! Gives OpenSSL the authorities to trust, and gives the protocol what a handshake proved.
+//! Gives the protocol what a handshake proved, and changes whom a running client trusts.
 
 use std::io;
-use std::path::Path;
 
-use keyfade_core::hash;
-use keyfade_flight::client::{Failure, Handshake, Outcome, Proof, Sent, Trust};
+use keyfade_core::lock;
+use keyfade_flight::client::{Failure, Handshake, Outcome, Sent, ServerProof, Trust};
 use openssl::ssl::SslRef;
 use openssl::x509::X509VerifyResult;
-use openssl::x509::store::{X509Store, X509StoreBuilder};
 
 use super::Client;
-use crate::error::{Error, ErrorKind, Internal};
+use crate::error::{Error, ErrorKind};
 use crate::{pem, tls};
 
-/// The authorities in `ca_file`, or else the system's, and a hash that tells one set from another.
-pub(super) fn authorities(ca_file: Option<&Path>) -> Result<(X509Store, [u8; 32]), Error> {
-    let system_file = || openssl_probe::probe().cert_file;
-    let Some(path) = ca_file.map(Path::to_owned).or_else(system_file) else {
-        let message =
-            "this system lists no certificate authorities; name a CA file or the server's key";
-        return Err(Error::new(ErrorKind::Local, message));
-    };
-    let mut store = X509StoreBuilder::new().or_fail()?;
-    let mut id = [0; 32];
-    for authority in pem::certificates(&path)? {
-        id = hash::short("authorities", &[&id, &authority.to_der().or_fail()?]);
-        store.add_cert(authority).or_fail()?;
-    }
-    Ok((store.build(), id))
+/// What the rest of a connection needs from its handshake.
+pub(super) struct Judged {
+    pub(super) outcome: Outcome,
+    pub(super) expects_receipt: bool,
+    pub(super) alpn: Vec<u8>,
 }
 
 impl Client {
+    /// Reads the authorities, the revocation lists and the client's certificate again, for all later
+    /// connections. If the first two have changed, early data waits for a refresh under them.
+    ///
+    /// # Errors
+    ///
+    /// If a file is unusable, the old authorities and lists, or the old certificate, stay in force. The
+    /// other of the two is reloaded all the same.
+    pub fn reload(&self) -> Result<(), Error> {
+        let judge = self.0.files.load_judge(self.0.trust, &self.0.server_name);
+        let identity = self.0.files.load_identity();
+        let (mut protocol, mut credentials) = (self.protocol(), lock(&self.0.credentials));
+        let judge = judge.map(|judge| {
+            protocol.set_trust(judge.id);
+            credentials.judge = judge;
+        });
+        judge.and(identity.map(|identity| credentials.identity = identity))
+    }
+
     /// Judges a handshake that has ended with `result`. Until this passes, send nothing.
     pub(super) fn judge(
         &self,
         sent: &Sent,
         result: io::Result<()>,
         ssl: &SslRef,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Judged, Error> {
+        let untrusted = |message: String| {
+            self.protocol().stop_early_data();
+            Error::new(ErrorKind::Untrusted, message)
+        };
         if self.0.trust == Trust::Authorities && ssl.verify_result() != X509VerifyResult::OK {
-            let message = format!(
+            return Err(untrusted(format!(
                 "the server's certificate is not trusted: {}; check the server's name, or name its \
                  CA or its server.pub",
                 ssl.verify_result().error_string()
-            );
-            return Err(Error::new(ErrorKind::Untrusted, message));
+            )));
         }
         result.map_err(Error::handshake)?;
         let pin = || pem::pin(&*ssl.peer_certificate()?.public_key().ok()?).ok();
         let handshake = Handshake {
-            proof: if ssl.session_reused() { Proof::Psk } else { Proof::Certificate(pin()) },
+            proof: if ssl.session_reused() {
+                ServerProof::Psk
+            } else {
+                ServerProof::Certificate(pin())
+            },
             early_data_accepted: tls::ffi::early_data_accepted(ssl),
             answer: tls::client::answer(ssl),
         };
-        sent.judge(handshake, self.0.clock.read().boot).map_err(|failure| match failure {
-            Failure::NotPinned => Error::new(ErrorKind::Untrusted, failure),
+        let outcome = sent.judge(handshake, self.now().boot).map_err(|failure| match failure {
+            Failure::NotPinned => untrusted(failure.to_string()),
             Failure::Withheld(reason) => Error::withheld(reason),
-        })
+        })?;
+        let alpn = ssl.selected_alpn_protocol().unwrap_or_default().into();
+        Ok(Judged { outcome, expects_receipt: tls::client::expects_receipt(ssl), alpn })
     }
 }

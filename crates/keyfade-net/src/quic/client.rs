@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use keyfade_flight::proof::Form;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::{EarlyData, ServerKey};
 use openssl::ssl::{Ssl, SslRef};
@@ -17,8 +18,9 @@ use super::congestion::FirstFlight;
 use super::endpoint_keys;
 use super::session::{Role, Setup};
 use super::stream::{Addresses, QuicStream};
-use crate::client::transport::{Judge, Transport};
+use crate::client::transport::{EarlyFlight, Judge, Transport};
 use crate::error::Error;
+use crate::opening::Connection;
 use crate::sockets::cannot_connect;
 
 pub(crate) struct Quic(Arc<ClientSocket>);
@@ -43,7 +45,7 @@ impl Transport for Quic {
     async fn handshake<T: Send + 'static>(
         self,
         ssl: Ssl,
-        flight: Option<(&ServerKey, &[u8])>,
+        flight: Option<EarlyFlight<'_>>,
         timeout: Duration,
         judge: impl Judge<T>,
     ) -> Result<(QuicStream, T), Error> {
@@ -53,10 +55,9 @@ impl Transport for Quic {
             let agreed = judged.is_ok();
             report.send(judged).is_ok() && agreed
         };
-        let published = flight.and_then(|(key, _)| published(key)).map(Box::new);
+        let published = flight.as_ref().and_then(|flight| published(flight.key)).map(Box::new);
         let role = Role::Client { published, judge: Some(Box::new(judge)) };
-        let early = flight.map_or(&[][..], |(_, early)| early);
-        let connecting = async { self.connect(self.start(ssl, role, timeout)?, early).await };
+        let connecting = async { self.connect(self.start(ssl, role, timeout)?, flight).await };
 
         let connected = tokio::select! {
             biased;
@@ -99,12 +100,16 @@ impl Quic {
         endpoint.map_err(failed)?.connect_with(config, self.0.peer, "").map_err(failed)
     }
 
-    async fn connect(&self, connecting: Connecting, early: &[u8]) -> Result<QuicStream, Error> {
+    async fn connect(
+        &self,
+        connecting: Connecting,
+        flight: Option<EarlyFlight<'_>>,
+    ) -> Result<QuicStream, Error> {
         let local = self.0.local_addr().map_err(failed)?;
         let addresses = Addresses { peer: self.0.peer, local, confirmed: watch::channel(true).1 };
         let (connection, accepted) = match connecting.into_0rtt() {
             Ok(started) => started,
-            Err(_) if !early.is_empty() => return Err(failed("OpenSSL gave no early keys")),
+            Err(_) if flight.is_some() => return Err(failed("OpenSSL gave no early keys")),
             Err(connecting) => {
                 self.0.let_go();
                 let connection = connecting.await.map_err(|cause| self.lost(cause))?;
@@ -114,7 +119,10 @@ impl Quic {
         // Nothing has left yet. So the handshake is not over, and quinn treats this stream as early
         // data: if that is rejected, it forgets the stream and never sends it again.
         let mut stream = QuicStream::new(connection.clone(), addresses);
-        stream.queue(early);
+        if let Some(flight) = flight {
+            let early = flight.bytes(|| stream.export(Form::Early))?;
+            stream.queue(&early);
+        }
         self.0.let_go();
         if !accepted.await {
             connection.close_reason().map_or(Ok(()), |cause| Err(self.lost(cause)))?;
@@ -159,10 +167,11 @@ mod tests {
         let mut listener = server.listen_quic(socket).unwrap();
 
         let key = server.key();
-        let flight = key.kem().encapsulate(0, crate::error::entropy().unwrap()).unwrap();
+        let flight = key.encapsulate(0, crate::error::entropy().unwrap()).ok();
+        let hello = keyfade_flight::client::Hello { flight, options: Default::default() };
         let context = tls::client::Context::new("localhost", None).unwrap();
-        let mut ssl = context.start(Quic::alpn(&key), Some(flight)).unwrap();
-        ssl.set_alpn_protos(&b"\x09keyfade/1".repeat(950)).unwrap();
+        let mut ssl = context.start(Quic::alpn(&key), hello).unwrap();
+        ssl.set_alpn_protos(&b"\x09keyfade/1".repeat(840)).unwrap();
         let one_way = UdpSocket::bind("127.0.0.1:0").await.unwrap();
         let (address, timeout) = (one_way.local_addr().unwrap(), Duration::from_secs(30));
         let quic = Quic::open(&address.to_string(), timeout).await.unwrap();
@@ -184,7 +193,7 @@ mod tests {
         let receive = async { listener.accept().await.unwrap().read_exact(&mut received).await };
         let judge = |_: io::Result<()>, _: &SslRef| Ok(());
         tokio::select! {
-            _ = quic.handshake(ssl, Some((&key, &early)), timeout, judge) => panic!("no answer"),
+            _ = quic.handshake(ssl, Some(EarlyFlight { key: &key, data: &early, prove: None }), timeout, judge) => panic!("no answer"),
             () = forward => {}
             read = receive => assert_eq!(read.unwrap(), early.len()),
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use keyfade_core::hosts::ConnectionLimit;
 use keyfade_core::lock;
 use keyfade_flight::EarlyData;
-use keyfade_flight::admission::{Offer, Verdict};
+use keyfade_flight::admission::Offer;
+use keyfade_flight::budget::Source;
 use openssl::ssl::SslRef;
 use quinn::{Connecting, Endpoint, Incoming, Runtime, ServerConfig, TokioRuntime};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
@@ -14,13 +15,15 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::config::{ABORTED, FIRST_WINDOW, WINDOW, failed, transport_config};
+use super::early_limit::EarlyLimit;
 use super::endpoint_keys;
 use super::hello_buffer::{HelloBuffer, PendingHello};
 use super::session::{Role, Setup};
 use super::stream::{Addresses, QuicStream};
 use crate::error::{Error, ErrorKind, Internal};
-use crate::server::Server;
+use crate::server::{Credentials, Server};
 use crate::tls;
+use crate::tls::server::Handshake;
 
 /// With this many handshakes unfinished, a new client must first prove its address by Retry.
 const RETRY_FROM: usize = 256;
@@ -55,9 +58,7 @@ struct Shared {
 
 /// quinn's `handshake_data`, once the server's first flight is written.
 struct HandshakeData {
-    early_data: EarlyData,
-    verdict_if_admitted: Option<Verdict>,
-    wants_key: bool,
+    handshake: Handshake,
     finished: bool,
 }
 
@@ -102,7 +103,8 @@ impl QuicListener {
     /// Waits for the next connection, and is safe to cancel.
     ///
     /// One comes as soon as its early data is accepted, so that the reply can leave at once, and
-    /// otherwise when its handshake is over. Failed handshakes and key refreshes never show here.
+    /// otherwise when its handshake is over. Failed handshakes, refused clients and key refreshes never
+    /// show here.
     ///
     /// # Errors
     ///
@@ -188,7 +190,9 @@ async fn admit(
         let Some(incoming) = incoming else { return };
         while handshakes.try_join_next().is_some() {}
         let (pending, peer) = (buffer.claim(&incoming), incoming.remote_address());
-        if limit.taken() >= RETRY_FROM && incoming.may_retry() {
+        if incoming.may_retry()
+            && (limit.taken() >= RETRY_FROM || shared.server.wants_address_proof())
+        {
             let _ = incoming.retry();
         } else if let Some(pending) = pending
             && let Some(permit) = limit.take((!incoming.may_retry()).then_some(peer.ip()))
@@ -226,32 +230,46 @@ impl Shared {
             local: SocketAddr::new(local, self.address.port()),
             confirmed,
         };
-        let answering = timeout_at(deadline, self.answer(incoming, &mut pending));
-        let (connecting, data) = answering.await.map_err(failed)??;
+        let (credentials, early_limit) =
+            (self.server.begin_handshake(), Arc::<EarlyLimit>::default());
+        let answering = self.answer(incoming, &mut pending, &credentials, &early_limit);
+        let (connecting, data) = timeout_at(deadline, answering).await.map_err(failed)??;
         let (connection, handshake) =
             connecting.into_0rtt().map_err(|_| failed("quinn gave no connection"))?;
         let mut stream = QuicStream::new(connection.clone(), addresses);
-        stream.report(data.early_data);
-        self.server.count(data.verdict_if_admitted);
+        stream.report(data.handshake.early_data);
+        stream.early_limit = early_limit;
 
         let finishing = async {
             let _ = timeout_at(deadline, handshake).await;
             drop(pending);
             let data = connection.handshake_data().and_then(|data| data.downcast().ok());
-            if data.is_some_and(|data: Box<HandshakeData>| data.finished) {
+            if let Some(data) = data.filter(|data: &Box<HandshakeData>| data.finished) {
                 confirm.send_replace(true);
                 self.widen(connection.clone());
-                return Ok(());
+                return Ok(data.handshake);
             }
             let error = connection.close_reason().map_or(failed("the peer took too long"), failed);
             connection.close(ABORTED, b"");
             Err(error)
         };
-        if data.early_data == EarlyData::Accepted {
-            return tokio::join!(self.streams.send(stream), finishing).1;
+        if data.handshake.early_data == EarlyData::Accepted {
+            let (passed, finished) =
+                tokio::join!(self.pass_on(stream, &data.handshake, &credentials), finishing);
+            return passed.and(finished.map(drop));
         }
-        finishing.await?;
-        if data.wants_key {
+        self.pass_on(stream, &finishing.await?, &credentials).await
+    }
+
+    /// Gives a client that is let in the key, or gives its stream to the application.
+    async fn pass_on(
+        &self,
+        mut stream: QuicStream,
+        handshake: &Handshake,
+        credentials: &Credentials,
+    ) -> Result<(), Error> {
+        self.server.identify(&mut stream, handshake, credentials).await?;
+        if handshake.wants_key {
             return self.server.serve_key(stream).await;
         }
         let _ = self.streams.send(stream).await;
@@ -270,9 +288,15 @@ impl Shared {
         &self,
         incoming: Incoming,
         pending: &mut PendingHello,
+        credentials: &Credentials,
+        early_limit: &Arc<EarlyLimit>,
     ) -> Result<(Connecting, HandshakeData), Error> {
+        let source = match incoming.remote_address_validated() {
+            true => Source::Address(incoming.remote_address().ip()),
+            false => Source::Unproved,
+        };
         let decided = Arc::new(Mutex::new(None));
-        let (context, waiting) = (self.server.begin_quic_handshake(), decided.clone());
+        let (context, waiting) = (credentials.quic_tls.clone(), decided.clone());
         let ssl = context.new_ssl().or_fail()?;
         let resume = Box::new(move |ssl: &SslRef| {
             // A decision is used once, and only for the flight that OpenSSL itself has read.
@@ -281,10 +305,11 @@ impl Shared {
             })
         });
         let mut config = self.config.clone();
-        config.crypto = Arc::new(Setup::new(ssl, Role::Server { resume, describe }));
+        let early_limit = credentials.policy.requires_certificate().then(|| early_limit.clone());
+        config.crypto = Arc::new(Setup::new(ssl, Role::Server { resume, describe, early_limit }));
         let decide = async |hello: &[u8]| {
             let Some(offer) = Offer::in_hello(hello) else { return Ok(()) };
-            let decision = self.server.decide(&offer).await?;
+            let decision = self.server.decide(&offer, credentials, source).await?;
             *lock(&decided) = Some((offer, decision));
             Ok::<(), Error>(())
         };
@@ -310,10 +335,5 @@ impl Shared {
 }
 
 fn describe(ssl: &SslRef, finished: bool) -> Box<dyn std::any::Any> {
-    Box::new(HandshakeData {
-        early_data: tls::server::outcome(ssl),
-        verdict_if_admitted: tls::server::verdict_if_admitted(ssl),
-        wants_key: tls::context::is_refresh(ssl),
-        finished,
-    })
+    Box::new(HandshakeData { handshake: Handshake::of(ssl), finished })
 }

@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use keyfade_core::lock;
+use keyfade_flight::proof::Form;
 use openssl::ssl::{Ssl, SslRef};
 use quinn::crypto::{
     self, ExportKeyingMaterialError, HeaderKey, KeyPair, Keys, PacketKey, UnsupportedVersion,
@@ -13,8 +14,10 @@ use quinn::{ConnectError, ConnectionId, Side, TransportErrorCode};
 use quinn_proto::TransportError;
 use quinn_proto::transport_parameters::TransportParameters;
 
+use super::early_limit::{EarlyLimit, LimitedKey};
 use super::key_ladder::KeyLadder;
 use super::protection::{self, Secret, TAG_LEN};
+use crate::opening;
 use crate::tls::engine::Progress;
 use crate::tls::ffi;
 use crate::tls::ffi::quic::{Level, QuicEngine};
@@ -37,6 +40,8 @@ pub(super) enum Role {
         resume: Resume,
         /// Makes quinn's `handshake_data`, given whether the handshake has finished.
         describe: fn(&SslRef, bool) -> Box<dyn Any>,
+        /// Present if the client must sign its early data.
+        early_limit: Option<Arc<EarlyLimit>>,
     },
 }
 
@@ -75,7 +80,7 @@ impl Setup {
 
 impl crypto::ClientConfig for Setup {
     fn start_session(
-        self: std::sync::Arc<Self>,
+        self: Arc<Self>,
         _: u32,
         _: &str,
         parameters: &TransportParameters,
@@ -101,7 +106,7 @@ impl crypto::ServerConfig for Setup {
     }
 
     fn start_session(
-        self: std::sync::Arc<Self>,
+        self: Arc<Self>,
         _: u32,
         parameters: &TransportParameters,
     ) -> Box<dyn crypto::Session> {
@@ -230,7 +235,13 @@ impl crypto::Session for Session {
     fn early_crypto(&self) -> Option<(Box<dyn HeaderKey>, Box<dyn PacketKey>)> {
         let ladder = if self.side.is_client() { &self.local } else { &self.remote };
         let early = ladder.early.clone()?;
-        Some((Box::new(early.header), Box::new(early.packet)))
+        let packet: Box<dyn PacketKey> = match &self.started {
+            Some((_, Role::Server { early_limit: Some(limit), .. })) => {
+                Box::new(LimitedKey(early.packet, limit.clone()))
+            }
+            _ => Box::new(early.packet),
+        };
+        Some((Box::new(early.header), packet))
     }
 
     fn early_data_accepted(&self) -> Option<bool> {
@@ -252,12 +263,18 @@ impl crypto::Session for Session {
         None
     }
 
+    /// Serves proofs alone. The label chooses between TLS's two exporters.
     fn export_keying_material(
         &self,
-        _: &mut [u8],
-        _: &[u8],
+        output: &mut [u8],
+        label: &[u8],
         _: &[u8],
     ) -> Result<(), ExportKeyingMaterialError> {
-        Err(ExportKeyingMaterialError)
+        let form = [Form::Early, Form::Late].into_iter().find(|it| it.label().as_bytes() == label);
+        let exported = self.started.as_ref().zip(form).filter(|_| output.len() == 32);
+        let exported =
+            exported.and_then(|((engine, _), form)| opening::export(engine.ssl(), form).ok());
+        output.copy_from_slice(&exported.ok_or(ExportKeyingMaterialError)?);
+        Ok(())
     }
 }

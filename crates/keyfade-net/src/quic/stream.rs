@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use keyfade_flight::proof::Form;
 use keyfade_flight::{EarlyData, Reason};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream, StoppedError};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -12,6 +13,8 @@ use tokio::sync::watch;
 use zeroize::Zeroizing;
 
 use super::config::{ABORTED, FINISHED};
+use super::early_limit::EarlyLimit;
+use crate::opening::{self, Opening, Peer};
 use crate::stream::{Wakers, at_once};
 
 type Waiting<T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + Sync>>;
@@ -26,6 +29,9 @@ pub struct QuicStream {
     connection: Connection,
     addresses: Addresses,
     early_data: EarlyData,
+    opening: Opening,
+    /// On a server, what its 0-RTT packets have carried.
+    pub(super) early_limit: Arc<EarlyLimit>,
     incoming: Incoming,
     outgoing: Outgoing,
     /// First bytes that flow control has had no room for yet, and how many of them are sent.
@@ -61,6 +67,11 @@ impl QuicStream {
         self.early_data
     }
 
+    /// On a server that requires client certificates, who the client is. Otherwise `None`.
+    pub fn peer(&self) -> Option<&Peer> {
+        self.opening.peer.as_ref()
+    }
+
     /// The address that the peer shook hands from.
     ///
     /// A first flight can come from a forged address. So on a server that has just accepted one,
@@ -80,6 +91,8 @@ impl QuicStream {
             connection,
             addresses,
             early_data: EarlyData::NotSent(Reason::NotOffered),
+            opening: Opening::default(),
+            early_limit: Arc::default(),
             backlog: Default::default(),
             wakers: Arc::default(),
         }
@@ -87,6 +100,10 @@ impl QuicStream {
 
     pub(crate) fn addresses(&self) -> &Addresses {
         &self.addresses
+    }
+
+    pub(crate) fn is_address_proved(&self) -> bool {
+        *self.addresses.confirmed.borrow()
     }
 
     pub(super) fn report(&mut self, early_data: EarlyData) {
@@ -155,6 +172,31 @@ impl Outgoing {
 impl AsyncRead for QuicStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        opening::Connection::poll_read_opened(&mut *self, cx, buffer)
+    }
+}
+
+impl opening::Connection for QuicStream {
+    fn opening(&mut self) -> &mut Opening {
+        &mut self.opening
+    }
+
+    fn export(&mut self, form: Form) -> io::Result<[u8; 32]> {
+        let mut exported = [0; 32];
+        let result =
+            self.connection.export_keying_material(&mut exported, form.label().as_bytes(), &[]);
+        result.map(|()| exported).map_err(|_| io::Error::other("TLS has no secret to export"))
+    }
+
+    fn end_early_data(&mut self, len: usize) -> bool {
+        self.early_limit.end_at(len as u64)
+    }
+
+    fn poll_read_wire(
+        &mut self,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {

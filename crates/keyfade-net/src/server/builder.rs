@@ -3,12 +3,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keyfade_flight::Scheme;
+use keyfade_flight::access::is_usable_name;
 use keyfade_flight::capacity::{Choices, Sizing};
 use keyfade_flight::endpoint::Endpoint;
-use keyfade_server::{Gate, Overrides, Settings, cluster, lock_for_serving};
+use keyfade_server::{Gate, KeyRing, Overrides, Settings, cluster, lock_for_serving};
 use keyfade_vault::Clock;
 
-use super::credentials::Source;
+use super::credentials::{ClientRules, Credentials};
+use super::presentation::Source;
 use super::store::{Kind, Store};
 use super::{Inner, Server};
 use crate::error::{Error, ErrorKind, Internal};
@@ -23,6 +25,7 @@ use crate::tls;
 #[must_use]
 pub struct ServerBuilder {
     source: Source,
+    client_rules: ClientRules,
     choices: Choices,
     store: Store,
     overrides: Overrides,
@@ -35,10 +38,10 @@ impl Server {
         ServerBuilder {
             source: Source {
                 directory: state_directory.as_ref().to_owned(),
-                chain: None,
-                key: None,
-                endpoint: Endpoint::default(),
+                endpoint: Endpoint { reads_proofs: true, ..Endpoint::default() },
+                ..Source::default()
             },
+            client_rules: ClientRules::default(),
             choices: Choices::default(),
             store: Store::default(),
             overrides: Overrides::default(),
@@ -129,6 +132,38 @@ impl ServerBuilder {
         self
     }
 
+    /// A PEM file with the authorities that clients trust, to check the server's own chain against.
+    ///
+    /// Without it, the chain must lead to one of the system's authorities, or else end at the same
+    /// issuer as the last chain that this directory served.
+    pub fn ca_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.source.ca = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Requires a certificate of every client, from one of the authorities in this PEM file.
+    ///
+    /// A keyfade client proves its identity in its first flight, and any other by ordinary mutual TLS.
+    /// Each stream reports its [`peer`](crate::Stream::peer). Only certified clients can fetch the key.
+    pub fn client_ca_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.client_rules.ca = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// A file of revocation lists for client certificates, in PEM or DER. A client is refused unless
+    /// it has a current list from that client's issuer.
+    pub fn client_crl_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.client_rules.crl = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Lets in only clients with this [name](crate::Peer::name), or another given in this way. Letter
+    /// case makes no difference, and a leading `*.` stands for one label. By default any name will do.
+    pub fn allow_client(mut self, name: impl Into<String>) -> Self {
+        self.client_rules.allowed.push(name.into());
+        self
+    }
+
     /// Believes the wall clock at this start, however many epochs that erases.
     pub fn trust_clock(mut self, trust: bool) -> Self {
         self.overrides.trust_clock = trust;
@@ -154,19 +189,22 @@ impl ServerBuilder {
 
     /// Locks the state directory, makes whatever it lacks, and writes `server.pub` there.
     ///
-    /// This blocks: a new key's first slots are derived before it returns.
+    /// This blocks: a new key's first slots are derived before it returns. It fails if clients that have
+    /// the directory's `server.pub` would refuse the certificate.
     pub fn start(self) -> Result<Server, Error> {
         let sizing = self.check()?;
         tls::ffi::wipe_openssl_memory();
-        let Self { source, store, overrides, clock, .. } = self;
+        let Self { source, client_rules, store, overrides, clock, .. } = self;
         let directory = source.directory.clone();
         if matches!(store.0, Kind::Redis(_)) {
             cluster::check_server_directory(&directory).or_fail()?;
         }
         let lock = lock_for_serving(&directory).or_fail()?;
-        let credentials = source.load()?;
+        let client_authorities = client_rules.load()?;
+        let presentation = source.load(KeyRing::published(&directory).as_ref())?;
+        let endpoint = presentation.endpoint.clone();
+        let credentials = Credentials::new(presentation.into(), client_authorities, &client_rules)?;
 
-        let endpoint = credentials.endpoint.clone();
         let gate = match store.0 {
             Kind::Redis(address) => {
                 Gate::in_cluster(directory, lock, endpoint, *address, clock.clone())
@@ -177,8 +215,9 @@ impl ServerBuilder {
             }
         };
         Ok(Server(Arc::new(Inner {
-            source,
-            credentials: Mutex::new(Arc::new(credentials)),
+            certificate: source,
+            client_rules,
+            credentials: Mutex::new(credentials),
             gate: gate.or_fail()?,
             counters: Default::default(),
             next_expiry_warning: Default::default(),
@@ -193,6 +232,15 @@ impl ServerBuilder {
         }
         if self.source.chain.is_some() && self.source.key.is_none() {
             return refuse("a certificate needs its private key".into());
+        }
+        let ClientRules { ca, crl, allowed } = &self.client_rules;
+        if ca.is_none() && (crl.is_some() || !allowed.is_empty()) {
+            return refuse(
+                "revocation lists and allowed names need the clients' authorities".into(),
+            );
+        }
+        if let Some(name) = allowed.iter().find(|name| !is_usable_name(name)) {
+            return refuse(format!("no client can have the name {name:?}"));
         }
         let chose = self.choices != Choices::default() || self.overrides != Overrides::default();
         if chose && matches!(self.store.0, Kind::Redis(_)) {

@@ -3,14 +3,13 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use keyfade_flight::endpoint::{Endpoint, Pin};
+use keyfade_flight::endpoint::Pin;
 use keyfade_vault::files;
 use openssl::pkey::{PKey, Private};
-use openssl::x509::X509;
 use zeroize::Zeroizing;
 
-use crate::error::{Error, ErrorKind, Internal};
-use crate::pem;
+use crate::error::{Error, Internal};
+use crate::pem::{self, CertifiedKey};
 use crate::self_signed::{new_key, sign};
 
 const CERTIFICATE: &str = "cert.pem";
@@ -24,29 +23,12 @@ pub const SHARED_FILES: [&str; 3] = [CERTIFICATE, KEY, SPARE_PUBLIC_KEY];
 /// Makes those files, and the spare key, where they are missing.
 pub fn make_self_signed(directory: &Path) -> Result<(), Error> {
     if !directory.join(CERTIFICATE).exists() {
-        Certificate::self_signed(directory, None, None)?;
+        CertifiedKey::self_signed(directory, None, None)?;
     }
     spare_pin(directory).map(drop)
 }
 
-pub(super) struct Certificate {
-    /// Never empty, and led by the certificate of `key`.
-    pub(super) chain: Vec<X509>,
-    pub(super) key: PKey<Private>,
-}
-
-impl Certificate {
-    pub(super) fn load(chain_path: &Path, key_path: &Path) -> Result<Self, Error> {
-        let loaded =
-            Self { chain: pem::certificates(chain_path)?, key: pem::private_key(key_path)? };
-        if !loaded.matches_key() {
-            let message =
-                format!("{key_path:?} is not the key of the first certificate in {chain_path:?}");
-            return Err(Error::new(ErrorKind::Local, message));
-        }
-        Ok(loaded)
-    }
-
+impl CertifiedKey {
     /// Keeps the directory's certificate while it fits the key and the name, or else makes one.
     pub(super) fn self_signed(
         directory: &Path,
@@ -67,28 +49,37 @@ impl Certificate {
         Ok(certificate)
     }
 
-    /// Adds what lets a client verify this certificate: pins if it is self-signed, or else a name.
-    pub(super) fn complete(
-        &self,
-        mut endpoint: Endpoint,
-        directory: &Path,
-    ) -> Result<Endpoint, Error> {
-        if self.chain[0].verify(&self.key).unwrap_or(false) {
-            endpoint.pins = vec![pem::pin(&self.key).or_fail()?, spare_pin(directory)?];
-            endpoint.pins.dedup();
-            if endpoint.pins.len() == 1 {
-                tracing::warn!(
-                    "the spare certificate key is in use; delete {:?} and any {SPARE_KEY} beside \
-                     it to get a new spare",
-                    directory.join(SPARE_PUBLIC_KEY)
-                );
-            }
-        } else if endpoint.server_name.is_none() {
-            let named = |name| Endpoint { server_name: Some(name), ..endpoint.clone() };
-            let usable = self.names().into_iter().map(named).find(|named| named.check().is_ok());
-            endpoint = usable.unwrap_or(endpoint);
+    /// A self-signed certificate for the directory's own key, if it has one. No file is changed.
+    pub(super) fn left_in(directory: &Path) -> Result<Option<Self>, Error> {
+        let Ok(key) = pem::private_key(&directory.join(KEY)) else { return Ok(None) };
+        Ok(Some(Self { chain: vec![sign(&key, None).or_fail()?], key }))
+    }
+
+    pub(super) fn is_self_signed(&self) -> bool {
+        self.chain[0].verify(&self.key).unwrap_or(false)
+    }
+
+    pub(super) fn pin(&self) -> Result<Pin, Error> {
+        pem::pin(&self.key).or_fail()
+    }
+
+    /// Its own pin, and that of the directory's spare key.
+    pub(super) fn pins_with_spare(&self, directory: &Path) -> Result<Vec<Pin>, Error> {
+        let mut pins = vec![self.pin()?, spare_pin(directory)?];
+        pins.dedup();
+        if pins.len() == 1 {
+            tracing::warn!(
+                "the spare certificate key is in use; delete {:?} and any {SPARE_KEY} beside it to \
+                 get a new spare",
+                directory.join(SPARE_PUBLIC_KEY)
+            );
         }
-        Ok(endpoint)
+        Ok(pins)
+    }
+
+    pub(super) fn common_names(&self) -> Vec<String> {
+        let entries = self.chain[0].subject_name().entries_by_nid(openssl::nid::Nid::COMMONNAME);
+        entries.filter_map(|entry| entry.data().to_string().ok()).collect()
     }
 
     /// The host names and addresses that the certificate is for.
@@ -100,10 +91,6 @@ impl Certificate {
             None => name.dnsname().map(String::from),
         };
         names.filter_map(text).collect()
-    }
-
-    fn matches_key(&self) -> bool {
-        self.chain[0].public_key().is_ok_and(|public| public.public_eq(&self.key))
     }
 }
 

@@ -1,69 +1,68 @@
-//! All that a server makes from its certificate, so that it can be replaced in one step.
+//! All that a server makes from its certificate and its rules for clients, so that a handshake sees one
+//! version of it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use keyfade_core::time::WallTime;
-use keyfade_flight::endpoint::{Endpoint, ServerNames};
+use keyfade_flight::access::Policy;
+use keyfade_flight::endpoint::Names;
 
-use super::certificate::Certificate;
-use crate::error::{Error, ErrorKind, Internal};
+use super::client_authorities::ClientAuthorities;
+use super::presentation::Presentation;
+use crate::error::{Error, Internal};
 use crate::quic::config;
+use crate::tls::server::{Context, Settings};
 use crate::{pem, tls};
 
-/// Where the certificate comes from, and the parts of the endpoint that were asked for.
-#[derive(Clone, Debug)]
-pub(super) struct Source {
-    pub(super) directory: PathBuf,
-    pub(super) chain: Option<PathBuf>,
-    pub(super) key: Option<PathBuf>,
-    pub(super) endpoint: Endpoint,
+/// Which clients a server lets in. Without `ca`, that is all of them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ClientRules {
+    pub(super) ca: Option<PathBuf>,
+    pub(super) crl: Option<PathBuf>,
+    pub(super) allowed: Vec<String>,
 }
 
-pub(super) struct Credentials {
+pub(crate) struct Credentials {
+    pub(super) presentation: Arc<Presentation>,
+    pub(super) client_authorities: Option<Arc<ClientAuthorities>>,
+    pub(crate) policy: Arc<Policy>,
     pub(super) tls: tls::server::Context,
-    pub(super) quic_tls: tls::server::Context,
-    pub(super) endpoint: Endpoint,
+    pub(crate) quic_tls: tls::server::Context,
     pub(super) expires: WallTime,
-    pub(super) names: ServerNames,
 }
 
-impl Source {
-    pub(super) fn load(&self) -> Result<Credentials, Error> {
-        let name = self.endpoint.server_name.as_deref();
-        let certificate = match (&self.chain, &self.key) {
-            (Some(chain), Some(key)) => Certificate::load(chain, key)?,
-            (_, key) => Certificate::self_signed(&self.directory, key.as_deref(), name)?,
-        };
-        let endpoint = certificate.complete(self.endpoint.clone(), &self.directory)?;
-        let names = endpoint.names(certificate.names());
-        let context = |alpn| tls::server::Context::new(&certificate.chain, &certificate.key, alpn);
-        Ok(Credentials {
-            tls: context(endpoint.alpn.clone()).or_fail()?,
-            quic_tls: context(Some(config::alpn(endpoint.alpn.as_deref()).into())).or_fail()?,
-            expires: pem::end_of(&certificate.chain[0]).unwrap_or_default(),
-            endpoint,
-            names,
-        })
+impl ClientRules {
+    pub(super) fn load(&self) -> Result<Option<Arc<ClientAuthorities>>, Error> {
+        let load = |ca| ClientAuthorities::load(ca, self.crl.as_deref()).map(Arc::new);
+        self.ca.as_deref().map(load).transpose()
     }
 }
 
 impl Credentials {
-    /// Refuses a certificate that clients who know only `old` would not trust.
-    pub(super) fn may_replace(&self, old: &Self, now: WallTime) -> Result<(), Error> {
-        let (before, after) = (&old.endpoint, &self.endpoint);
-        let flaw = match after.pins.first() {
-            Some(pin) if !before.pins.contains(pin) => {
-                "it is self-signed with a key that is not pinned"
-            }
-            None if !before.pins.is_empty() => "it is from a CA, and clients have pins",
-            None if self.expires <= now => "it has expired",
-            None if before.server_name.as_ref().is_some_and(|name| !self.names.cover(name)) => {
-                "it lacks the name that clients know"
-            }
-            _ => return Ok(()),
+    pub(super) fn new(
+        presentation: Arc<Presentation>,
+        client_authorities: Option<Arc<ClientAuthorities>>,
+        rules: &ClientRules,
+    ) -> Result<Arc<Self>, Error> {
+        let Presentation { certificate, pinned, endpoint } = &*presentation;
+        let names = [certificate].into_iter().chain(pinned).flat_map(|it| it.names()).collect();
+        let policy = Arc::new(Policy {
+            server_names: endpoint.names(names),
+            client_names: rules.ca.as_ref().map(|_| Names::new(rules.allowed.clone())),
+        });
+        let settings = Settings {
+            certificate,
+            pinned: pinned.as_ref(),
+            publishes_pins: !endpoint.pins.is_empty(),
+            alpn: endpoint.alpn.as_deref(),
+            policy: &policy,
+            client_authorities: client_authorities.as_ref().map(|it| &it.authorities),
         };
-        let message =
-            format!("clients would refuse the new certificate: {flaw}; restart to use it anyway");
-        Err(Error::new(ErrorKind::Local, message))
+        let tls = Context::new(settings).or_fail()?;
+        let alpn = Some(config::alpn(settings.alpn));
+        let quic_tls = Context::new(Settings { alpn, ..settings }).or_fail()?;
+        let expires = pem::end_of(&certificate.chain[0]).unwrap_or_default();
+        Ok(Arc::new(Self { presentation, client_authorities, policy, tls, quic_tls, expires }))
     }
 }

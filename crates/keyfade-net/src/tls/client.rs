@@ -6,12 +6,14 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use keyfade_core::{SharedSecret, with_wiped_stack};
 use keyfade_flight::admission::Verdict;
 use keyfade_flight::answer;
+use keyfade_flight::client::Hello;
+use keyfade_flight::options::{self, Options};
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
 use openssl::ssl::{Ssl, SslContext, SslRef, SslVerifyMode};
 use openssl::x509::store::X509Store;
 
-use super::context::{CLEARANCE_CONTEXT, alpn_list, new_context};
+use super::context::{EXTENSION_CONTEXT, alpn_list, new_context};
 use super::engine::{Engine, Progress};
 use super::ffi::{self, Psk};
 use crate::error::{Error, ErrorKind, Internal};
@@ -19,15 +21,15 @@ use crate::error::{Error, ErrorKind, Internal};
 /// Present in a connection that asks for clearance.
 static ANSWER: LazyLock<Index<Ssl, OnceLock<Verdict>>> = LazyLock::new(ffi::new_index);
 
+/// What the client says about itself, and whether the server has announced a receipt.
+static OPTIONS: LazyLock<Index<Ssl, (Options, OnceLock<()>)>> = LazyLock::new(ffi::new_index);
+
 pub(crate) struct Context {
     real: SslContext,
     /// For hellos that are never sent, so with the cheapest key share.
     throwaway: SslContext,
     server_name: String,
 }
-
-/// A KEM ciphertext and its secret.
-pub(crate) type Flight = (Vec<u8>, SharedSecret);
 
 impl Context {
     /// Without `authorities`, the caller must check the server's certificate itself.
@@ -43,10 +45,11 @@ impl Context {
     }
 
     /// Sets up a connection. One with a flight offers it as a PSK and asks for clearance.
-    pub(crate) fn start(&self, alpn: Option<&str>, flight: Option<Flight>) -> Result<Ssl, Error> {
+    pub(crate) fn start(&self, alpn: Option<&str>, hello: Hello) -> Result<Ssl, Error> {
         let start = || {
             let mut ssl = self.new_ssl(&self.real, alpn)?;
-            if let Some((ciphertext, secret)) = flight {
+            ssl.set_ex_data(*OPTIONS, (hello.options, OnceLock::new()));
+            if let Some((ciphertext, secret)) = hello.flight {
                 let psk = Psk::new(&ssl, ciphertext, &secret, alpn)?;
                 self.prime(&psk)?;
                 ffi::set_psk(&ssl, psk);
@@ -57,6 +60,11 @@ impl Context {
         with_wiped_stack(start).or_fail()
     }
 
+    /// The name in its ClientHellos. TLS sends none for an IP address.
+    pub(crate) fn sent_name(&self) -> &str {
+        if self.server_name.parse::<IpAddr>().is_ok() { "" } else { &self.server_name }
+    }
+
     fn untested(server_name: &str, authorities: Option<X509Store>) -> Result<Self, ErrorStack> {
         let mut builder = new_context("X25519MLKEM768")?;
         if let Some(store) = authorities {
@@ -65,13 +73,22 @@ impl Context {
         }
         builder.add_custom_ext(
             answer::EXTENSION,
-            CLEARANCE_CONTEXT,
+            EXTENSION_CONTEXT,
             |ssl, _, _| Ok(ssl.ex_data(*ANSWER).map(|_| answer::REQUEST)),
             |ssl, _, body, _| {
                 // An answer that we cannot read is no answer, and so no clearance.
                 if let (Some(slot), Ok(verdict)) = (ssl.ex_data(*ANSWER), answer::decode(body)) {
                     slot.get_or_init(|| verdict);
                 }
+                Ok(())
+            },
+        )?;
+        builder.add_custom_ext(
+            options::EXTENSION,
+            EXTENSION_CONTEXT,
+            |ssl, _, _| Ok(ssl.ex_data(*OPTIONS).map(|(options, _)| options.to_bytes())),
+            |ssl, _, _, _| {
+                ssl.ex_data(*OPTIONS).map(|(_, announced)| announced.set(()));
                 Ok(())
             },
         )?;
@@ -141,6 +158,11 @@ impl Context {
 /// What the server said about this connection's flight. Trust it only after the handshake.
 pub(crate) fn answer(ssl: &SslRef) -> Option<Verdict> {
     ssl.ex_data(*ANSWER)?.get().copied()
+}
+
+/// Whether the server's stream starts with a receipt. Trust it only after the handshake.
+pub(crate) fn expects_receipt(ssl: &SslRef) -> bool {
+    ssl.ex_data(*OPTIONS).is_some_and(|(_, announced)| announced.get().is_some())
 }
 
 /// A PSK as the DER session that stock OpenSSL programs load.

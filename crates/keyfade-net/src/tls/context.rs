@@ -12,8 +12,8 @@ use super::ffi::{self, CIPHER_SUITE};
 const ALLOW_NO_DHE_KEX: SslOptions = SslOptions::from_bits_retain(1 << 10);
 const IGNORE_UNEXPECTED_EOF: SslOptions = SslOptions::from_bits_retain(1 << 7);
 
-/// Where the clearance extension travels.
-pub(super) const CLEARANCE_CONTEXT: ExtensionContext = ExtensionContext::CLIENT_HELLO
+/// The messages in which our own extensions travel.
+pub(super) const EXTENSION_CONTEXT: ExtensionContext = ExtensionContext::CLIENT_HELLO
     .union(ExtensionContext::TLS1_3_ENCRYPTED_EXTENSIONS)
     .union(ExtensionContext::TLS1_3_ONLY);
 

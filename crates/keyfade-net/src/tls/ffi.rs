@@ -1,7 +1,8 @@
 //! The parts of OpenSSL that the `openssl` crate does not wrap. All of the crate's `unsafe` is here
-//! and in the module below.
+//! and in the modules below.
 
 pub(crate) mod quic;
+pub(crate) mod x509;
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};

@@ -1,27 +1,30 @@
 //! The server's OpenSSL set-up: pausing at a flight, and answering it.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use keyfade_core::with_wiped_stack;
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
 use keyfade_flight::endpoint::REFRESH_ALPN;
-use keyfade_flight::offer::find_protocol;
-use keyfade_flight::{EarlyData, Reason, answer};
+use keyfade_flight::offer::{Greeting, find_protocol};
+use keyfade_flight::{EarlyData, Reason, answer, options, proof};
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
-use openssl::pkey::{PKeyRef, Private};
-use openssl::ssl::{AlpnError, ClientHelloResponse, Ssl, SslContext, SslRef};
-use openssl::x509::X509;
+use openssl::ssl::{AlpnError, ClientHelloResponse, Ssl, SslContext, SslRef, SslVerifyMode};
+use openssl::x509::{X509, X509PurposeId};
 
-use super::context::{CLEARANCE_CONTEXT, new_context};
+use super::context::{EXTENSION_CONTEXT, is_refresh, new_context};
 use super::engine::Engine;
 use super::ffi::{self, Psk};
+use crate::authorities::Authorities;
+use crate::pem::CertifiedKey;
 
 static STATE: LazyLock<Index<Ssl, State>> = LazyLock::new(ffi::new_index);
 
 /// Set once each: a second hello, after HelloRetryRequest, belongs to the first one's flight.
 #[derive(Default)]
 struct State {
+    greeting: OnceLock<Greeting>,
     offer: OnceLock<Option<Offer>>,
     verdict: OnceLock<Verdict>,
 }
@@ -32,13 +35,35 @@ pub(crate) struct Context {
     alpn: Option<String>,
 }
 
+/// What a [`Context`] is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings<'a> {
+    pub(crate) certificate: &'a CertifiedKey,
+    /// Another certificate, for clients that need a pinned key.
+    pub(crate) pinned: Option<&'a CertifiedKey>,
+    pub(crate) publishes_pins: bool,
+    pub(crate) alpn: Option<&'a str>,
+    pub(crate) policy: &'a Arc<Policy>,
+    pub(crate) client_authorities: Option<&'a Authorities>,
+}
+
+/// What a handshake has shown, once the server's first flight is written.
+pub(crate) struct Handshake {
+    pub(crate) greeting: Greeting,
+    pub(crate) offer: Option<Offer>,
+    pub(crate) early_data: EarlyData,
+    /// The final verdict on a flight that admission accepted, whose data TLS may still have dropped.
+    pub(crate) verdict_if_admitted: Option<Verdict>,
+    pub(crate) wants_key: bool,
+    pub(crate) alpn: Vec<u8>,
+    /// The chain whose key signed a finished handshake, or nothing.
+    pub(crate) client_chain: Vec<X509>,
+}
+
 impl Context {
-    /// `chain` starts with the server's own certificate.
-    pub(crate) fn new(
-        chain: &[X509],
-        key: &PKeyRef<Private>,
-        alpn: Option<String>,
-    ) -> Result<Self, ErrorStack> {
+    pub(crate) fn new(settings: Settings<'_>) -> Result<Self, ErrorStack> {
+        let CertifiedKey { chain, key } = settings.certificate;
+        let alpn = settings.alpn.map(String::from);
         // Whichever of these a stock client sends a share for is taken, since asking for another
         // would drop its early data.
         let mut builder = new_context("X25519MLKEM768:X25519:P-256:P-384:P-521:X448")?;
@@ -48,14 +73,28 @@ impl Context {
         }
         builder.set_private_key(key)?;
 
-        builder.set_client_hello_callback(|ssl, _| {
-            let state = state(ssl);
-            let read = || Offer::in_extensions(|kind| ffi::hello_extension(ssl, kind));
-            let has_flight = state.offer.get_or_init(read).is_some();
-            Ok(match has_flight && state.verdict.get().is_none() {
-                true => ClientHelloResponse::RETRY,
-                false => ClientHelloResponse::SUCCESS,
-            })
+        if let Some(authorities) = settings.client_authorities {
+            builder.set_verify_cert_store(authorities.store(X509PurposeId::SSL_CLIENT)?)?;
+            ffi::x509::limit_peer_chain(&mut builder, proof::SIZES[proof::SIZES.len() - 1]);
+        }
+
+        let pinned = |certificate| Self::new(Settings { certificate, pinned: None, ..settings });
+        let (pinned, publishes_pins) =
+            (settings.pinned.map(pinned).transpose()?, settings.publishes_pins);
+        let policy = settings.policy.clone();
+        builder.set_client_hello_callback(move |ssl, _| {
+            let (state, extension) = (state(ssl), |kind| ffi::hello_extension(ssl, kind));
+            let greeting = state.greeting.get_or_init(|| Greeting::in_extensions(extension));
+            let has_flight = state.offer.get_or_init(|| Offer::in_extensions(extension)).is_some();
+            if has_flight && state.verdict.get().is_none() {
+                return Ok(ClientHelloResponse::RETRY);
+            }
+            let pinned = pinned.as_ref().filter(|_| greeting.needs_pinned_key(publishes_pins));
+            if policy.asks_in_handshake(greeting.options) {
+                ssl.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
+            }
+            pinned.map_or(Ok(()), |pinned| ssl.set_ssl_context(&pinned.context))?;
+            Ok(ClientHelloResponse::SUCCESS)
         });
         let service = alpn.clone();
         builder.set_alpn_select_callback(move |ssl, offered| {
@@ -70,8 +109,18 @@ impl Context {
         });
         builder.add_custom_ext(
             answer::EXTENSION,
-            CLEARANCE_CONTEXT,
+            EXTENSION_CONTEXT,
             |ssl, _, _| Ok(final_verdict(ssl).map(answer::encode)),
+            |_, _, _, _| Ok(()),
+        )?;
+        let policy = settings.policy.clone();
+        builder.add_custom_ext(
+            options::EXTENSION,
+            EXTENSION_CONTEXT,
+            move |ssl, _, _| {
+                let options = state(ssl).greeting.get().and_then(|greeting| greeting.options);
+                Ok(policy.sends_receipt(options).then_some([0u8; 0]))
+            },
             |_, _, _, _| Ok(()),
         )?;
         Ok(Self { context: builder.build(), alpn })
@@ -104,17 +153,26 @@ pub(crate) fn offer(ssl: &SslRef) -> Option<&Offer> {
     state(ssl).offer.get()?.as_ref()
 }
 
-/// What became of the early data, once the server's first flight is written.
-pub(crate) fn outcome(ssl: &SslRef) -> EarlyData {
-    let flight = final_verdict(ssl).zip(offer(ssl));
-    flight.map_or(EarlyData::NotSent(Reason::NotOffered), |(verdict, offer)| {
-        verdict.early_data(offer)
-    })
-}
-
-/// The final verdict on a flight that admission accepted, whose data TLS may still have dropped.
-pub(crate) fn verdict_if_admitted(ssl: &SslRef) -> Option<Verdict> {
-    final_verdict(ssl).filter(|_| state(ssl).verdict.get() == Some(&Verdict::Accept))
+impl Handshake {
+    pub(crate) fn of(ssl: &SslRef) -> Self {
+        let (verdict, offer) = (final_verdict(ssl), offer(ssl));
+        let early_data = verdict.zip(offer).map(|(verdict, offer)| verdict.early_data(offer));
+        // A server's copy of the peer's chain leaves out the first certificate.
+        let issuers = ssl.peer_cert_chain().into_iter().flatten().map(ToOwned::to_owned);
+        let own = ssl.peer_certificate().filter(|_| ssl.is_init_finished());
+        Self {
+            greeting: state(ssl).greeting.get().cloned().unwrap_or_default(),
+            offer: offer.cloned(),
+            early_data: early_data.unwrap_or(EarlyData::NotSent(Reason::NotOffered)),
+            verdict_if_admitted: verdict
+                .filter(|_| state(ssl).verdict.get() == Some(&Verdict::Accept)),
+            wants_key: is_refresh(ssl),
+            alpn: ssl.selected_alpn_protocol().unwrap_or_default().into(),
+            client_chain: own
+                .map(|own| [own].into_iter().chain(issuers).collect())
+                .unwrap_or_default(),
+        }
+    }
 }
 
 fn final_verdict(ssl: &SslRef) -> Option<Verdict> {

@@ -1,6 +1,6 @@
 use std::convert::Infallible;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +9,10 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
+use super::proxy_header;
 use super::splice::splice;
 use crate::error::Error;
+use crate::opening::Peer;
 use crate::quic::listener::QuicListener;
 use crate::quic::stream::QuicStream;
 use crate::server::Server;
@@ -25,10 +27,16 @@ const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
 #[must_use]
 pub struct Terminator {
     upstream: String,
-    proxy_protocol: bool,
+    proxy_protocol: Option<ProxyVersion>,
     draining: watch::Sender<bool>,
     /// Each open connection holds a receiver.
     open: watch::Sender<()>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ProxyVersion {
+    One,
+    Two,
 }
 
 impl Terminator {
@@ -37,14 +45,24 @@ impl Terminator {
         let upstream = upstream.into();
         host_of(&upstream)?;
         let (draining, open) = (watch::Sender::new(false), watch::Sender::new(()));
-        Ok(Self { upstream, proxy_protocol: false, draining, open })
+        Ok(Self { upstream, proxy_protocol: None, draining, open })
     }
 
     /// Starts each upstream connection with the client's address, in PROXY protocol version 1.
     ///
     /// Over QUIC that costs a round trip, in which the client proves its address.
     pub fn proxy_protocol(mut self, enabled: bool) -> Self {
-        self.proxy_protocol = enabled;
+        self.proxy_protocol = enabled.then_some(ProxyVersion::One);
+        self
+    }
+
+    /// Like [`Self::proxy_protocol`], in version 2, which also gives the name in the client's
+    /// certificate as `PP2_SUBTYPE_SSL_CN`.
+    ///
+    /// A certified client does not wait to prove its address. If its early data over QUIC is accepted,
+    /// the address is given as `0.0.0.0`, port 0.
+    pub fn proxy_protocol_v2(mut self) -> Self {
+        self.proxy_protocol = Some(ProxyVersion::Two);
         self
     }
 
@@ -118,23 +136,40 @@ impl Terminator {
         peer: SocketAddr,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let local = socket.local_addr()?;
-        let Some(mut stream) = server.accept(socket).await? else { return Ok(()) };
+        let Some(mut stream) = server.accept_from(socket, peer.ip()).await? else { return Ok(()) };
         drop(server);
-        log_start(peer, "tcp", stream.early_data());
+        log_start(peer, "tcp", stream.peer(), stream.early_data());
+        let header = self.header(peer, local, stream.peer());
         let client_guard = ResetUnlessFinished::new(stream.get_ref());
-        self.pass_on(&mut stream, peer, local).await?;
+        self.pass_on(&mut stream, peer, &header).await?;
         client_guard.finish(stream.get_ref());
         Ok(())
     }
 
     async fn serve_quic(&self, mut stream: QuicStream) -> io::Result<()> {
         let (peer, local) = (stream.addresses().peer, stream.addresses().local);
-        log_start(peer, "quic", stream.early_data());
-        if self.proxy_protocol {
-            // The upstream may grant access by address, and a datagram's can be forged.
-            stream.peer_addr().await?;
+        log_start(peer, "quic", stream.peer(), stream.early_data());
+        // The upstream may grant access by address, and a datagram's can be forged.
+        let address = match (self.proxy_protocol, stream.peer()) {
+            (None, _) => peer,
+            (Some(ProxyVersion::Two), Some(_)) if !stream.is_address_proved() => {
+                proxy_header::UNPROVED
+            }
+            (Some(_), _) => stream.peer_addr().await?,
+        };
+        let header = self.header(address, local, stream.peer());
+        self.pass_on(&mut stream, peer, &header).await
+    }
+
+    /// What the upstream gets before the client's bytes.
+    fn header(&self, address: SocketAddr, local: SocketAddr, client: Option<&Peer>) -> Vec<u8> {
+        match self.proxy_protocol {
+            None => Vec::new(),
+            Some(ProxyVersion::One) => proxy_header::version_1(address, local),
+            Some(ProxyVersion::Two) => {
+                proxy_header::version_2(address, local, client.map(Peer::name))
+            }
         }
-        self.pass_on(&mut stream, peer, local).await
     }
 
     /// Joins a client to a new upstream connection. After an error, abort the client.
@@ -142,28 +177,26 @@ impl Terminator {
         &self,
         client: impl AsyncRead + AsyncWrite,
         peer: SocketAddr,
-        local: SocketAddr,
+        header: &[u8],
     ) -> io::Result<()> {
         let opened = open_prepared(&self.upstream, UPSTREAM_TIMEOUT, ResetUnlessFinished::new);
         let (mut upstream, guard) = opened.await.map_err(|error| {
             tracing::warn!(%peer, "the upstream is down: {error}");
             io::Error::other("aborted")
         })?;
-        if self.proxy_protocol {
-            upstream.write_all(proxy_header(peer, local).as_bytes()).await?;
-        }
+        upstream.write_all(header).await?;
         splice(tokio::io::split(client), upstream.split()).await?;
         guard.finish(&upstream);
         Ok(())
     }
 }
 
-fn log_start(peer: SocketAddr, transport: &str, outcome: EarlyData) {
+fn log_start(peer: SocketAddr, transport: &str, client: Option<&Peer>, outcome: EarlyData) {
     let reason = match outcome {
         EarlyData::Rejected(reason) | EarlyData::NotSent(reason) => Some(reason.name()),
         _ => None,
     };
-    tracing::debug!(%peer, transport, reason, "{outcome}");
+    tracing::debug!(%peer, transport, client = client.map(Peer::name), reason, "{outcome}");
 }
 
 /// Anyone can cause errors at will, so they stay out of the default log.
@@ -171,27 +204,5 @@ fn log_end(peer: SocketAddr, result: Result<(), impl std::fmt::Display>) {
     match result {
         Ok(()) => tracing::debug!(%peer, "closed"),
         Err(error) => tracing::debug!(%peer, "{error}"),
-    }
-}
-
-fn proxy_header(client: SocketAddr, server: SocketAddr) -> String {
-    let (from, to) = (client.ip().to_canonical(), server.ip().to_canonical());
-    let family = if matches!(from, IpAddr::V4(_)) { "TCP4" } else { "TCP6" };
-    format!("PROXY {family} {from} {to} {} {}\r\n", client.port(), server.port())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_proxy_header_names_the_real_family() {
-        let header =
-            |from: &str, to: &str| proxy_header(from.parse().unwrap(), to.parse().unwrap());
-        assert_eq!(header("[::1]:5", "[::1]:443"), "PROXY TCP6 ::1 ::1 5 443\r\n");
-        assert_eq!(
-            header("[::ffff:127.0.0.2]:5", "[::ffff:127.0.0.1]:443"),
-            "PROXY TCP4 127.0.0.2 127.0.0.1 5 443\r\n"
-        );
     }
 }

@@ -125,7 +125,7 @@ async fn a_connection_that_takes_a_flight_and_drops_its_data_clears_it() {
     let current = world.server().key();
     let endpoint =
         keyfade_flight::endpoint::Endpoint { pins: current.pins().into(), ..Default::default() };
-    let without_alpn = ServerKey::new(current.kem().clone(), current.schedule(), endpoint);
+    let without_alpn = ServerKey::new(&world.snapshot().catalog(), endpoint);
     let client = world.stranger().server_key(without_alpn).build().unwrap();
 
     assert_eq!(outcome(&client).await, EarlyData::Rejected(Reason::Negotiation));

@@ -1,11 +1,16 @@
 //! Real clients and servers on loopback, with injected clocks and a network that the test controls.
 
+mod certificates;
 mod delivery;
 mod file_store;
+mod floods;
+mod identity;
+mod post_quantum;
 mod quic;
 mod schedule;
 mod schemes;
 mod streams;
+mod thief;
 mod trust;
 mod udp;
 
@@ -16,6 +21,8 @@ use std::sync::{Arc, Mutex};
 
 use keyfade_core::time::{BootTime, Reading, WallTime};
 use keyfade_flight::server_key::KeyFields;
+use keyfade_flight::server_state::ServerState;
+use keyfade_net::test_ca::{Issued, Request, Role};
 use keyfade_net::*;
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
@@ -47,6 +54,10 @@ struct Shared {
     server: Mutex<Option<Server>>,
     /// Every byte that any server's application has read.
     inbox: Mutex<Vec<u8>>,
+    /// The name of each certified client that was let in.
+    peers: Mutex<Vec<String>>,
+    /// Where the server is told that TCP connections come from.
+    source: Mutex<Option<std::net::IpAddr>>,
     intercept_next: AtomicBool,
     sessions: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -132,6 +143,22 @@ impl World {
         }
     }
 
+    /// Lets days pass at once, and then waits for an open epoch.
+    fn wait_days(&self, days: u64) {
+        self.time.elapsed.fetch_add(days * DAY as u64, SeqCst);
+        self.wait(60);
+    }
+
+    /// What a copy of the state directory would hold now.
+    fn snapshot(&self) -> ServerState {
+        let directory = keyfade_vault::KeyDirectory::open(&self.state).unwrap();
+        ServerState::from_bytes(directory.key()).unwrap()
+    }
+
+    fn take_peers(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.peers.lock().unwrap())
+    }
+
     fn stranger(&self) -> ClientBuilder {
         let time = self.time.clone();
         Client::builder(&self.address).clock(move || time.read(&time.client_error))
@@ -194,7 +221,13 @@ async fn serve(
     server: Server,
     transport: impl AsyncRead + AsyncWrite + Unpin,
 ) {
-    let Ok(Some(stream)) = server.accept(transport).await else { return };
+    let source = *shared.source.lock().unwrap();
+    let accepted = match source {
+        Some(address) => server.accept_from(transport, address).await,
+        None => server.accept(transport).await,
+    };
+    let Ok(Some(stream)) = accepted else { return };
+    shared.peers.lock().unwrap().extend(stream.peer().map(|peer| peer.name().into()));
     echo_stream(shared, stream).await;
 }
 
@@ -213,7 +246,7 @@ async fn call(client: &Client, request: &[u8]) -> Result<EarlyData, Error> {
         let mut stream = client.connect(request).await?;
         stream.shutdown().await.unwrap();
         let mut reply = Vec::new();
-        stream.read_to_end(&mut reply).await.unwrap();
+        stream.read_to_end(&mut reply).await.map_err(|error| error.downcast::<Error>().unwrap())?;
         assert!(reply == request, "the echo differs");
         Ok(stream.early_data())
     };
@@ -230,6 +263,40 @@ async fn outcome(client: &Client) -> EarlyData {
 fn assert_in_doubt(result: Result<EarlyData, Error>, reason: Reason) {
     let error = result.unwrap_err();
     assert_eq!((error.kind(), error.reason()), (ErrorKind::DeliveryUnknown, Some(reason)));
+}
+
+/// A root and an intermediate, with a directory for their files.
+struct Pki {
+    root: Issued,
+    issuer: Issued,
+    files: TempDir,
+}
+
+impl Pki {
+    fn new() -> Self {
+        let (root, files) = (Issued::root("root").unwrap(), tempfile::tempdir().unwrap());
+        root.write(files.path(), "root").unwrap();
+        Self { issuer: root.issue(Request::new(Role::Authority, "issuer")).unwrap(), root, files }
+    }
+
+    fn path(&self, name: &str) -> std::path::PathBuf {
+        self.files.path().join(name)
+    }
+
+    fn issue(&self, role: Role, name: &str) -> Issued {
+        self.issuer.issue(Request::new(role, name)).unwrap()
+    }
+
+    /// Makes the client present `issued`, from files that the next call replaces.
+    fn present(&self, client: ClientBuilder, issued: &Issued) -> Client {
+        let (chain, key) = issued.write(self.files.path(), "client").unwrap();
+        client.certificate(chain, key).build().unwrap()
+    }
+
+    fn revoke(&self, revoked: &[&Issued]) {
+        std::fs::write(self.path("crl.pem"), self.issuer.revocation_list(revoked, 30).unwrap())
+            .unwrap();
+    }
 }
 
 fn copy_files(from: &Path, to: &Path) {

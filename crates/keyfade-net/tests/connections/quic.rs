@@ -19,13 +19,14 @@ fn echo(world: &World, server: &Server) -> SocketAddr {
     let address = listener.local_addr();
     world.shared.sessions.lock().unwrap().push(tokio::spawn(async move {
         while let Ok(stream) = listener.accept().await {
+            shared.peers.lock().unwrap().extend(stream.peer().map(|peer| peer.name().into()));
             tokio::spawn(echo_stream(shared.clone(), stream));
         }
     }));
     address
 }
 
-async fn network(world: &World) -> Network {
+pub(super) async fn network(world: &World) -> Network {
     Network::to(echo(world, &world.server())).await
 }
 
@@ -33,11 +34,12 @@ async fn call(client: ClientBuilder, request: Vec<u8>) -> Result<EarlyData, Erro
     call_with(&client.build().unwrap(), &request).await
 }
 
-async fn call_with(client: &Client, request: &[u8]) -> Result<EarlyData, Error> {
+pub(super) async fn call_with(client: &Client, request: &[u8]) -> Result<EarlyData, Error> {
     let stream = client.connect_quic(request).await?;
     let (outcome, mut reply) = (stream.early_data(), Vec::new());
     let (mut reader, mut writer) = tokio::io::split(stream);
-    tokio::try_join!(writer.shutdown(), reader.read_to_end(&mut reply)).unwrap();
+    let ended = tokio::try_join!(reader.read_to_end(&mut reply), writer.shutdown());
+    ended.map_err(|error| error.downcast::<Error>().unwrap())?;
     assert!(reply == request, "the echo differs");
     Ok(outcome)
 }
@@ -259,10 +261,10 @@ async fn a_client_with_only_udp_fetches_and_refreshes_the_key() {
     let client = client.build().unwrap();
     assert_eq!(call_with(&client, b"a").await.unwrap(), EarlyData::Accepted);
 
-    world.wait(120);
-    world.time.client_error.store(-120_000, SeqCst);
-    assert_eq!(call_with(&client, b"b").await.unwrap(), EarlyData::Rejected(Reason::EpochClosed));
+    world.wait_days(7);
+    assert_eq!(call_with(&client, b"b").await.unwrap(), EarlyData::Accepted);
     client.settle().await;
+    assert_eq!(world.server().metrics_snapshot().key_refreshes, 2);
     assert_eq!(call_with(&client, b"c").await.unwrap(), EarlyData::Accepted);
     assert_eq!(world.take_inbox(), b"abc");
 }

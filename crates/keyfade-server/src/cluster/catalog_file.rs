@@ -1,6 +1,7 @@
-//! The keeper's public keys as its servers get and keep them.
+//! The keeper's catalog as its servers get and keep it.
 //!
-//! They carry a tag, since servers hand them to clients, and Redis must not be able to forge them.
+//! It carries a tag, since servers hand its public keys to clients and Redis must not be able to forge
+//! them. Its ML-KEM keys are encrypted.
 
 use std::path::Path;
 
@@ -50,7 +51,7 @@ pub fn check_server_directory(directory: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn seal(key: &StoreKey, catalog: &Catalog) -> Vec<u8> {
-    let mut bytes = catalog.to_bytes();
+    let mut bytes = catalog.to_bytes(|public, secret| key.seal_for_cluster(public, secret));
     bytes.extend(key.vouch(&bytes));
     bytes
 }
@@ -58,7 +59,7 @@ pub(super) fn seal(key: &StoreKey, catalog: &Catalog) -> Vec<u8> {
 pub(super) fn open(key: &StoreKey, sealed: &[u8]) -> Result<Catalog, DecodeError> {
     let (bytes, tag) = sealed.split_last_chunk::<32>().ok_or(DecodeError::Truncated)?;
     match key.vouch(bytes).ct_eq(tag).into() {
-        true => Catalog::from_bytes(bytes),
+        true => Catalog::from_bytes(bytes, |public, sealed| key.open_for_cluster(public, sealed)),
         false => Err(DecodeError::Invalid("keeper's tag")),
     }
 }
@@ -73,4 +74,32 @@ pub fn read_directory(directory: &Path) -> Result<(StoreKey, Catalog), Error> {
 
 pub(super) fn write(directory: &Path, sealed: &[u8]) -> Result<(), Error> {
     Ok(files::replace(&directory.join(CATALOG), sealed)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use keyfade_core::Entropy;
+    use keyfade_flight::capacity::Capacity;
+    use keyfade_flight::keeper::NewKey;
+
+    use super::*;
+
+    #[test]
+    fn only_the_cluster_s_store_key_opens_the_ml_kem_keys() {
+        let entropy = |seed| Entropy::from_seed(&[seed; 32]);
+        let [ours, theirs] = [1, 2].map(|seed| {
+            StoreKey::open_or_create(tempfile::tempdir().unwrap().path(), entropy(seed)).unwrap()
+        });
+        let key =
+            NewKey::generate(Capacity::DEFAULT.sizing().unwrap(), Default::default(), entropy(3));
+        let catalog = key.unwrap().0.start_at(Default::default()).catalog();
+        let (sealed, seed) = (seal(&ours, &catalog), catalog.ml_kem.to_bytes());
+        assert_eq!(open(&ours, &sealed).unwrap().ml_kem.to_bytes(), seed);
+        assert!(!seed[8..].chunks(8).any(|part| sealed.windows(8).any(|it| it == part)));
+
+        // Without the check of the keeper's tag, another key still opens nothing.
+        let unseal = |public: &[u8], sealed: &[u8]| theirs.open_for_cluster(public, sealed);
+        let opened = Catalog::from_bytes(&sealed[..sealed.len() - 32], unseal);
+        assert_eq!(opened, Err(DecodeError::Invalid("seal")));
+    }
 }

@@ -1,4 +1,4 @@
-//! Redis as the slot store of one server, which itself holds no slot and no secret key.
+//! Redis as the slot store of one server, which itself holds no slot and no puncturable key.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -137,11 +137,10 @@ impl RedisStore {
     ) -> (PendingClaim, impl Future<Output = Result<ClaimReport, Fault>> + use<>) {
         let (catalog, first_step) = (self.keys.catalog(), self.store_key.step());
         let claim = lock(&self.follower).prepare_claim(flight, &catalog, first_step);
-        let (redis, block, accepting) =
-            (self.link.redis.clone(), claim.block, claim.is_accepting());
+        let (redis, block, handling) = (self.link.redis.clone(), claim.block, claim.handling);
         let (tag, slots) = (*flight.request().tag, flight.request().slots.to_vec());
         let sealed_len = flight.key().scheme().slot_len() + OVERHEAD;
-        (claim, async move { redis.claim(block, &tag, &slots, sealed_len, accepting).await })
+        (claim, async move { redis.claim(block, &tag, &slots, sealed_len, handling).await })
     }
 
     fn findings(

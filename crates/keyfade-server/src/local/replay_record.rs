@@ -1,4 +1,4 @@
-//! The tags of accepted flights, kept in a file that outlives the process but not the boot.
+//! The tags of flights that were accepted or spared their slots, kept in a file that outlives the process but not the boot.
 //!
 //! The file is never synced: the page cache carries it across a kill or a deploy, so no handshake
 //! waits for a disk. It is trusted only if this boot wrote it and nothing has touched it since.
@@ -114,7 +114,7 @@ impl ReplayRecord {
         if self.clock_offset != Some(clock_offset) {
             let since = self.complete_since.map_or(u64::MAX, BootTime::as_millis).to_be_bytes();
             let (inode, offset) = (self.inode.to_be_bytes(), clock_offset.0.to_be_bytes());
-            let header = Kind::TakenSet.header();
+            let header = Kind::ReplayRecord.header();
             self.write(0, &[&header[..], &self.boot_id, &inode, &since, &offset].concat())?;
             self.clock_offset = Some(clock_offset);
         }
@@ -128,7 +128,7 @@ impl ReplayRecord {
 
     /// Loads the earlier run's records, or changes nothing.
     fn resume(&mut self, bytes: &[u8], status: &Metadata) -> Result<(), DecodeError> {
-        let mut header = Reader::open(Kind::TakenSet, bytes)?;
+        let mut header = Reader::open(Kind::ReplayRecord, bytes)?;
         let origin = (*header.array()?, header.u64()?);
         let (since, offset) = (header.u64()?, header.u64()?);
         let mut last_write = (0, 0);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use keyfade_core::time::{Reading, WallTime};
 use keyfade_flight::Reason;
-use keyfade_flight::admission::{Findings, History, KeyDigest, Request, Slot};
+use keyfade_flight::admission::{Findings, Handling, History, KeyDigest, Request, Slot};
 use keyfade_flight::catalog::Catalog;
 use keyfade_flight::schedule::Schedule;
 use keyfade_flight::schedule_clock::{ScheduleClock, ScheduleTime};
@@ -100,7 +100,7 @@ impl SlotTable {
         self.keys.get_mut(key)?.open.remove(&epoch)
     }
 
-    /// Looks a flight up and, unless there is a doubt about it, erases its slots.
+    /// Looks a flight up and, unless there is a doubt about it, carries out its [`Handling`].
     pub fn claim(&mut self, flight: Request<'_>, reading: Reading) -> Findings {
         let ScheduleTime { now, jump, .. } = self.time(reading);
         let key = self.keys.get_mut(flight.key);
@@ -119,6 +119,12 @@ impl SlotTable {
             // The tag's expiry is on the boot clock, so that a step of the wall clock cannot hasten it.
             let keep_until =
                 reading.boot + key.schedule.close_of(flight.epoch).since(now) + retention;
+            // A tag that cannot be recorded leaves only erasure to keep the flight out.
+            if flight.handling() == Handling::Record
+                && self.record.insert(flight.tag, keep_until).is_ok()
+            {
+                return Err(Reason::OverBudget);
+            }
             let slot = key.puncture(flight, now)?;
             declining.or(flight.declining).map_or(Ok(()), Err)?;
             self.record.insert(flight.tag, keep_until).map_err(|_| Reason::StoreFailed)?;

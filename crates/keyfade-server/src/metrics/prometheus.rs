@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use keyfade_flight::Reason;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -24,8 +23,10 @@ pub fn of_server(metrics: &Metrics) -> Registry {
         ("flights_fallen_back", "Flights cleared to be sent again", &metrics.flights_cleared),
         ("flights_refused", "Flights whose clearance was withheld", &metrics.flights_withheld),
     ] {
-        registry.register(name, help, by_reason(counts));
+        registry.register(name, help, by_reason(counts.iter().map(|(it, n)| (it.name(), *n))));
     }
+    let refused = by_reason(metrics.clients_refused.iter().map(|(it, n)| (it.name(), *n)));
+    registry.register("clients_refused", "Clients turned away for their certificate", refused);
     let help = "Whether clients are told to send early data now";
     registry.register("early_data_up", help, ConstGauge::new(i64::from(metrics.early_data_up)));
     let help = "The share of slots that is gone from the epoch that clients use";
@@ -60,10 +61,12 @@ pub fn encode(registry: &Registry) -> String {
     text
 }
 
-fn by_reason(counts: &[(Reason, u64)]) -> Family<[(&'static str, &'static str); 1], Counter> {
+fn by_reason(
+    counts: impl Iterator<Item = (&'static str, u64)>,
+) -> Family<[(&'static str, &'static str); 1], Counter> {
     let family = Family::<_, Counter>::default();
-    for &(reason, count) in counts {
-        family.get_or_create(&[("reason", reason.name())]).inc_by(count);
+    for (reason, count) in counts {
+        family.get_or_create(&[("reason", reason)]).inc_by(count);
     }
     family
 }

@@ -2,12 +2,15 @@
 -- An installed block holds its own replay record. The incarnation's age matters only when the block is
 -- missing.
 local block, tag, starts, slot_len = ARGV[2], 't' .. ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
-local accepting = ARGV[6] == '1'
+local handling = ARGV[6]
 
 local salt = is_current(KEYS[2]) and redis.call('HGET', KEYS[2], 'b' .. block)
-local taken = salt and redis.call('HEXISTS', KEYS[2], tag) or 0
+local replayed = salt and redis.call('HEXISTS', KEYS[2], tag) or 0
 local position, slot = 0, false
-if salt and taken == 0 and now >= starts then
+local is_open = salt and replayed == 0 and now >= starts
+if is_open and handling == 'record' then
+  redis.call('HSET', KEYS[2], tag, '')
+elseif is_open then
   local zeros = string.rep('\0', slot_len)
   for i = 7, #ARGV do
     local offset = ARGV[i] * slot_len
@@ -15,7 +18,7 @@ if salt and taken == 0 and now >= starts then
     if found ~= '' and found ~= zeros then
       if not slot then
         position, slot = i - 7, found
-        if accepting then
+        if handling == 'accept' then
           redis.call('HSET', KEYS[2], tag, '')
         end
       end
@@ -24,4 +27,4 @@ if salt and taken == 0 and now >= starts then
     end
   end
 end
-return { now, age, salt, taken, position, slot }
+return { now, age, salt, replayed, position, slot }

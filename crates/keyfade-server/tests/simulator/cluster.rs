@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use keyfade_core::hash;
 use keyfade_core::time::Reading;
-use keyfade_flight::admission::{Decision, Flight, KeyDigest, StoreFailed};
+use keyfade_flight::admission::{Decision, Flight, Handling, KeyDigest, StoreFailed};
 use keyfade_flight::catalog::Catalog;
 use keyfade_flight::cluster::{Announcement, Block, Follower, SHARDS};
 use keyfade_flight::keeper::{Placement, Spent};
@@ -152,7 +152,7 @@ impl Deployment for Cluster {
         let (server, request) = (&self.servers[self.picked], flight.request());
         let claim = server.follower.prepare_claim(flight, &server.catalog, server.first_step);
         let report =
-            self.redis.model.claim(claim.block, request.tag, request.slots, claim.is_accepting());
+            self.redis.model.claim(claim.block, request.tag, request.slots, claim.handling);
         let unseal = |_: &_, _, slot: &[u8]| Some(slot.to_vec().into());
         let findings = match now >= self.redis.cut_off_until {
             true => claim.findings(report, Machine::default().read(now).wall, unseal),
@@ -166,7 +166,11 @@ impl Deployment for Cluster {
 
     fn has_live_slot(&mut self, flight: &Flight, _: Time) -> bool {
         let block = Follower::default().prepare_claim(flight, &self.servers[0].catalog, 0).block;
-        self.redis.model.claim(block, &[0; 32], flight.request().slots, false).slot.is_some()
+        self.redis
+            .model
+            .claim(block, &[0; 32], flight.request().slots, Handling::Erase)
+            .slot
+            .is_some()
     }
 }
 
@@ -177,7 +181,9 @@ impl Server {
         let shards: Vec<_> = (0..SHARDS).map(|shard| redis.survey(shard, &key, epoch)).collect();
         if let Some(announcement) = shards[0].announcement {
             if self.follower.needs_catalog(&announcement) {
-                self.catalog = Catalog::from_bytes(redis.catalog()).unwrap();
+                self.catalog =
+                    Catalog::from_bytes(redis.catalog(), |_, keys| Some(keys.to_vec().into()))
+                        .unwrap();
             }
             self.follower.hear(announcement);
         }
@@ -201,7 +207,7 @@ impl RedisSink<'_> {
         else {
             return;
         };
-        let bytes = catalog.to_bytes();
+        let bytes = catalog.to_bytes(|_, keys| keys.into());
         let digest = hash::short("simulator", &[&bytes]);
         let announcement = Announcement { digest, key: *key, settled: *settled };
         if self.is_reachable {

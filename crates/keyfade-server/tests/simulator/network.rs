@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keyfade_core::SharedSecret;
+use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Decision, Flight, Offer, Verdict};
 use keyfade_flight::catalog::Catalog;
-use keyfade_flight::client::{Client, Handshake, Outcome, Proof, Purpose, Sent, Trust};
-use keyfade_flight::endpoint::{Endpoint, Pin, ServerNames};
+use keyfade_flight::client::{
+    Client, Handshake, Outcome, Purpose, Sent, ServerProof, Start, Trust,
+};
+use keyfade_flight::endpoint::{Endpoint, Pin};
+use keyfade_flight::known_server::RefreshError;
 use keyfade_flight::schedule::END_OF_TIME;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::status::Status;
@@ -61,7 +65,10 @@ struct Message {
 
 impl<D: Deployment> Network<D> {
     pub(crate) fn new(deployment: D, dice: Dice) -> Self {
-        let client = |error| (Client::new(None, None), Machine::with_clock_error(error));
+        let client = |error| {
+            let machine = Machine::with_clock_error(error);
+            (Client::new(Start::default(), machine.read(0)), machine)
+        };
         Self {
             deployment,
             dice,
@@ -92,20 +99,22 @@ impl<D: Deployment> Network<D> {
         let number = self.dice.below(self.clients.len() as u64) as usize;
         let (client, machine) = &mut self.clients[number];
         let reading = machine.read(now);
-        if client.wants_refresh(reading.wall)
+        if client.wants_refresh(reading)
             && let Some((catalog, status)) = self.deployment.pick_server(now, &mut self.dice)
         {
             let endpoint = Endpoint { pins: vec![PIN], ..Endpoint::default() };
-            let refresh = status.refresh(ServerKey::new(catalog.key, catalog.schedule, endpoint));
-            client.refresh(&refresh.to_bytes(), reading.wall, END_OF_TIME).unwrap();
+            let refresh = status.refresh(ServerKey::new(&catalog, endpoint));
+            // A server of a cluster may be behind the one that was asked before.
+            let refreshed = client.refresh(&refresh.to_bytes(), ([0; 32], END_OF_TIME), reading);
+            assert!(matches!(refreshed, Ok(_) | Err(RefreshError::Replaced)), "{refreshed:?}");
         }
         // A client that has lost its cache knows neither the server's time nor its pauses.
         if now < RECOVERED && self.dice.one_in(2) {
-            *client = Client::new(client.key(reading.wall), None);
+            *client = Client::new(Start { provisioned: client.key(), ..Start::default() }, reading);
         }
 
-        let attempt = client.begin(Purpose::Flight, Trust::Pins, reading.wall);
-        let Some((ciphertext, secret)) = attempt.encapsulate(self.dice.entropy()).unwrap() else {
+        let attempt = client.begin(Purpose::Flight, Trust::Pins, false, reading);
+        let Some((ciphertext, secret)) = attempt.hello(self.dice.entropy()).unwrap().flight else {
             return;
         };
         for copy in 0..8 {
@@ -126,6 +135,8 @@ impl<D: Deployment> Network<D> {
         let admit = |mut flight: Flight| {
             if dice.one_in(20) {
                 flight.decline(Reason::Overloaded);
+            } else if dice.one_in(20) {
+                flight.spare_slots();
             }
             let decision = deployment.admit(&flight, now);
             let is_open =
@@ -133,7 +144,7 @@ impl<D: Deployment> Network<D> {
             assert!(!is_open, "broken: an accepted flight can be decrypted again");
             decision
         };
-        let checked = Flight::check(&message.offer, &catalog, &ServerNames::default());
+        let checked = Flight::check(&message.offer, &catalog, &Policy::default());
         let decision = checked.map_or_else(|decision| decision, admit);
 
         // TLS sometimes drops an accepted flight's data, as after a HelloRetryRequest.
@@ -143,14 +154,14 @@ impl<D: Deployment> Network<D> {
         let secret = decision.accepted();
         assert!(secret.iter().all(|it| *it == message.secret), "broken: a wrong secret");
         let handshake = Handshake {
-            proof: secret.map_or(Proof::Certificate(Some(PIN)), |_| Proof::Psk),
+            proof: secret.map_or(ServerProof::Certificate(Some(PIN)), |_| ServerProof::Psk),
             early_data_accepted: took_data,
             answer: answer::decode(&answer::encode(verdict)).ok(),
         };
         let (client, machine) = &mut self.clients[message.client];
         let outcome = message.sent.judge(handshake, machine.read(now).boot).ok();
         if !std::mem::replace(&mut message.is_finished, true) {
-            client.finish(&message.sent, outcome, machine.read(now).wall);
+            client.finish(&message.sent, outcome);
             // A clearance is a promise about the future, so keep testing it.
             for _ in (0..16).filter(|_| matches!(outcome, Some(Outcome::Cleared(_)))) {
                 self.in_transit.entry(now + 1 + dice.below(25_000)).or_default().push(number);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use keyfade_core::time::WallTime;
-use keyfade_flight::admission::{KeyDigest, Tag};
+use keyfade_flight::admission::{Handling, KeyDigest, Tag};
 use keyfade_flight::cluster::{Announcement, Block, ClaimReport, Salt, ShardReport, SlotCount};
 
 const MAX_JUMP: Duration = Duration::from_secs(30);
@@ -99,7 +99,7 @@ impl Model {
         block: Block,
         tag: &Tag,
         slots: &[u32],
-        accepting: bool,
+        handling: Handling,
     ) -> ClaimReport {
         let Shard { now, age, incarnation, .. } = *self.enter(block.shard());
         let mut report = ClaimReport { now, age, salt: None, replayed: false, slot: None };
@@ -110,6 +110,10 @@ impl Model {
         let is_open = report.salt.is_some()
             && !report.replayed
             && now >= block.schedule.start_of(block.epoch);
+        if is_open && handling == Handling::Record {
+            epoch.tags.insert(*tag);
+            return report;
+        }
         let found = self.blocks.get_mut(&(block.key, block.epoch, block.number));
         let Some((bytes, _)) = found.filter(|_| is_open) else { return report };
 
@@ -122,7 +126,9 @@ impl Model {
                 epoch.slots.live -= 1;
             }
         }
-        epoch.tags.extend(report.slot.iter().filter(|_| accepting).map(|_| *tag));
+        epoch
+            .tags
+            .extend(report.slot.iter().filter(|_| handling == Handling::Accept).map(|_| *tag));
         report
     }
 

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::read_server_key;
 use crate::failure::Failure;
-use crate::runtime;
+use crate::runtime::{self, Hangups};
 
 /// The longest that a finished command waits for a key refresh.
 const SETTLE: Duration = Duration::from_secs(10);
@@ -29,6 +29,15 @@ pub(crate) struct Arguments {
     /// Trust only these PEM certificate authorities [default: the key's pins, else the system's]
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    /// Revocation lists for the server's certificate, in PEM or DER
+    #[arg(long, value_name = "FILE")]
+    crl: Option<PathBuf>,
+    /// This client's PEM certificate, followed by any intermediates
+    #[arg(long, value_name = "FILE", requires = "cert_key")]
+    cert: Option<PathBuf>,
+    /// That certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    cert_key: Option<PathBuf>,
     /// The name to ask for and verify [default: the key's, else ADDR's host]
     #[arg(long, value_name = "NAME")]
     server_name: Option<String>,
@@ -60,6 +69,12 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(path) = arguments.ca {
         builder = builder.ca_file(path);
     }
+    if let Some(path) = arguments.crl {
+        builder = builder.crl_file(path);
+    }
+    if let Some((chain, key)) = arguments.cert.zip(arguments.cert_key) {
+        builder = builder.certificate(chain, key);
+    }
     if let Some(name) = arguments.server_name {
         builder = builder.server_name(name);
     }
@@ -71,7 +86,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     runtime::block_on(async {
         let Some(address) = arguments.listen else { return join_standard_streams(client).await };
         let listener = runtime::listen(&address).await?;
-        runtime::serve_until_stopped(listener, |listener| tunnel::forward(client, listener)).await
+        let reloading = Hangups::new()?.reload_with(|| client.reload());
+        let serve =
+            async |listener| tokio::join!(tunnel::forward(client.clone(), listener), reloading);
+        runtime::serve_until_stopped(listener, serve).await
     })
 }
 

@@ -1,4 +1,3 @@
-use std::convert::Infallible;
 use std::error::Error;
 use std::path::PathBuf;
 use std::pin::pin;
@@ -9,13 +8,12 @@ use keyfade_net::{Server, ServerBuilder};
 use keyfade_server::metrics::prometheus;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::server_options::{Load, Restart, StoreOptions};
 use crate::failure::Failure;
 use crate::monitor::{self, Monitored};
 use crate::process;
-use crate::runtime::{self, Signals, Stop};
+use crate::runtime::{self, Hangups, Signals, Stop};
 use crate::units;
 
 /// Time to tell QUIC clients that the server has stopped, which no kernel does for it.
@@ -38,6 +36,18 @@ pub(crate) struct Arguments {
     /// The certificate's PEM key; alone, such as the spare key, it is self-signed
     #[arg(long, value_name = "FILE")]
     cert_key: Option<PathBuf>,
+    /// The PEM authorities that clients trust, to check --cert against [default: the system's, else the last chain's]
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    ca: Option<PathBuf>,
+    /// Require a certificate of every client, from one of these PEM authorities
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// Let in only clients with this common name; repeat it for more; *.DOMAIN stands for one label
+    #[arg(long, value_name = "NAME", requires = "client_ca")]
+    allow: Vec<String>,
+    /// Revocation lists for client certificates, in PEM or DER; SIGHUP rereads them
+    #[arg(long, value_name = "FILE", requires = "client_ca")]
+    crl: Option<PathBuf>,
     /// The name to publish in server.pub and to put in a self-signed certificate
     #[arg(long, value_name = "NAME")]
     server_name: Option<String>,
@@ -47,9 +57,9 @@ pub(crate) struct Arguments {
     /// Also accept QUIC, on UDP at the same address and port
     #[arg(long)]
     quic: bool,
-    /// Tell the service each client's address, in PROXY protocol version 1
-    #[arg(long)]
-    proxy_protocol: bool,
+    /// Tell the service each client's address by the PROXY protocol; v2 adds the name in its certificate
+    #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "v1", ignore_case = true)]
+    proxy_protocol: Option<ProxyVersion>,
     /// How long open connections get to finish after SIGTERM
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = units::parse_duration)]
     drain: Duration,
@@ -63,8 +73,19 @@ pub(crate) struct Arguments {
     load: Load,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ProxyVersion {
+    V1,
+    V2,
+}
+
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let terminator = Terminator::new(&arguments.to)?.proxy_protocol(arguments.proxy_protocol);
+    let terminator = Terminator::new(&arguments.to)?;
+    let terminator = match arguments.proxy_protocol {
+        None => terminator,
+        Some(ProxyVersion::V1) => terminator.proxy_protocol(true),
+        Some(ProxyVersion::V2) => terminator.proxy_protocol_v2(),
+    };
     let builder = arguments.builder()?;
     runtime::block_on(async {
         // Binding comes first, so that a wrong address touches no key.
@@ -73,7 +94,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
             false => (runtime::listen(&arguments.listen).await?, None),
         };
         let monitor = arguments.monitor.bind().await?;
-        let hangups = signal(SignalKind::hangup()).map_err(Failure::other)?;
+        let hangups = Hangups::new()?;
         let server = process::with_spinner("preparing the key", || builder.start())
             .map_err(with_next_step)?;
         tracing::info!("clients need {:?}", arguments.state.join("server.pub"));
@@ -91,7 +112,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
             let stop = tokio::select! {
                 Err(error) = &mut serving => Err(error),
                 never = monitoring => match never {},
-                never = reload_on(hangups, server) => match never {},
+                never = hangups.reload_with(move || server.reload_certificate()) => match never {},
                 stop = signals.stop() => Ok(stop),
             };
             if matches!(stop, Ok(Stop::Gracefully)) {
@@ -135,6 +156,10 @@ impl Arguments {
         builder = with(builder, self.load.clearance_window, ServerBuilder::clearance_window);
         builder = with(builder, self.cert.as_ref(), ServerBuilder::certificate);
         builder = with(builder, self.cert_key.as_ref(), ServerBuilder::certificate_key);
+        builder = with(builder, self.ca.as_ref(), ServerBuilder::ca_file);
+        builder = with(builder, self.client_ca.as_ref(), ServerBuilder::client_ca_file);
+        builder = with(builder, self.crl.as_ref(), ServerBuilder::client_crl_file);
+        builder = self.allow.iter().fold(builder, ServerBuilder::allow_client);
         builder = with(builder, self.server_name.as_ref(), ServerBuilder::server_name);
         Ok(with(builder, self.alpn.as_ref(), ServerBuilder::alpn))
     }
@@ -146,16 +171,6 @@ fn with_next_step(error: keyfade_net::Error) -> Failure {
             Failure::from(error).and("run `keyfade keeper --state DIR --add-server NEW`")
         }
         _ => error.into(),
-    }
-}
-
-async fn reload_on(mut hangups: Signal, server: Server) -> Infallible {
-    loop {
-        hangups.recv().await;
-        match server.reload_certificate() {
-            Ok(()) => tracing::info!("reloaded the certificate"),
-            Err(error) => tracing::error!("cannot reload the certificate: {error}"),
-        }
     }
 }
 

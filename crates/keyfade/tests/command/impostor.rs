@@ -3,6 +3,7 @@
 
 use keyfade_flight::admission::Verdict;
 use keyfade_flight::capacity::Capacity;
+use keyfade_flight::catalog::Catalog;
 use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::schedule::Schedule;
 use keyfade_flight::server_key::KeyFields;
@@ -80,7 +81,9 @@ fn meet(early_secret: fn(&[u8]) -> Vec<u8>, encrypted_extension: &[u8]) -> Ran {
         timing: sizing.timing,
     };
     let endpoint = Endpoint { pins: vec![[0; 32]], ..Endpoint::default() };
-    let key = ServerKey::new(secret_key.public_key().clone(), schedule, endpoint);
+    let (key, lineage, ml_kem) =
+        (secret_key.public_key().clone(), Default::default(), Default::default());
+    let key = ServerKey::new(&Catalog { key, schedule, lineage, ml_kem }, endpoint);
     let mut epoch = secret_key.take_epoch(0, entropy()).unwrap().open(entropy()).unwrap();
 
     let (scratch, listener) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());

@@ -104,3 +104,16 @@ fn no_files_import_each_other_in_a_circle() {
         assert_eq!(circles(imports), Imports::new(), "{name}");
     }
 }
+
+#[test]
+fn each_test_that_the_security_page_names_exists() {
+    let page = fs::read_to_string(repository().join("docs/security.md")).unwrap();
+    let files = rust_files(&repository().join("crates")).into_iter();
+    let code: String = files.map(|file| fs::read_to_string(file).unwrap()).collect();
+    let quoted = page.split('`').skip(1).step_by(2);
+    let names = Vec::from_iter(quoted.filter(|text| text.matches('_').count() > 2));
+    assert!(names.len() > 20, "{names:?}");
+    for name in names {
+        assert!(code.contains(&format!("fn {name}()")), "{name}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod authority;
 mod crash;
+mod devices;
 mod faults;
 mod files;
 mod frozen_stores;

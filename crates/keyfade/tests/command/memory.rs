@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use keyfade_flight::ServerKey;
 use keyfade_flight::server_key::KeyFields;
+use keyfade_flight::server_state::ServerState;
 use keyfade_lab::eavesdropper::{self, expand, extract};
 use keyfade_lab::relay::Relay;
 use keyfade_puncture::tb_bfe::SLOT_LEN;
+use keyfade_vault::KeyDirectory;
 use memchr::memmem;
 use openssl::bn::{BigNum, BigNumContext};
 
@@ -68,13 +70,15 @@ fn a_closed_connection_leaves_no_slot_psk_or_data_behind() {
 
     // The controls: the earlier dump opens the flight, and this one shows a slot that is live.
     let flight = relay.first_flights.recv().unwrap();
-    let ciphertext = eavesdropper::ciphertext(&flight, key.kem()).unwrap();
+    let state = ServerState::from_bytes(KeyDirectory::open(scratch.path("state")).unwrap().key());
+    let checked = eavesdropper::flight(&flight, &state.unwrap().catalog()).unwrap();
+    let named = checked.request().slots;
     let slot = |number: u32| &slots.as_chunks::<SLOT_LEN>().0[number as usize - 1];
-    let psk = ciphertext.open(ciphertext.slots()[0], slot(ciphertext.slots()[0])).unwrap();
+    let psk = eavesdropper::psk(&checked, named[0], slot(named[0])).unwrap();
     assert_eq!(eavesdropper::early_data(&flight, psk.as_bytes()).unwrap().unwrap(), REQUEST);
-    assert!(holds(slot((1..).find(|number| !ciphertext.slots().contains(number)).unwrap())));
+    assert!(holds(slot((1..).find(|number| !named.contains(number)).unwrap())));
 
-    for &number in ciphertext.slots() {
+    for &number in named {
         assert!(!forms(slot(number)).iter().any(|form| holds(form)), "slot {number}");
     }
     let hello = eavesdropper::records(&flight).next().unwrap().1;

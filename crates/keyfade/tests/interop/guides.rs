@@ -86,6 +86,11 @@ fn connections() {
 }
 
 #[test]
+fn certificates() {
+    assert_eq!(follow("docs/certificates.md", "").matches("<h1>Directory listing").count(), 2);
+}
+
+#[test]
 fn operations() {
     let service = "start python3 -m http.server --bind 127.0.0.1 8080";
     assert!(follow("docs/operations.md", service).contains("200 OK"));

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use keyfade_core::time::WallTime;
+use keyfade_flight::admission::Handling::{Accept, Erase, Record};
 use keyfade_flight::cluster::{Announcement, Block, SHARDS};
 use keyfade_flight::schedule::{Schedule, Timing};
 use keyfade_server::redis::{Address, Redis};
@@ -68,11 +69,12 @@ async fn the_model_answers_as_the_real_scripts_do() {
                 seen.insert(format!("install {expected}"));
             }
             50..150 => {
-                let (tag, accepting) = ([dice.below(3) as u8; 32], !dice.one_in(4));
+                let tag = [dice.below(3) as u8; 32];
+                let handling = dice.pick(&[Accept, Accept, Accept, Erase, Record]);
                 let slots = [(); 2].map(|()| block.number * BLOCK_LEN + 1 + dice.below(4) as u32);
-                let expected = model.claim(block, &tag, &slots, accepting);
+                let expected = model.claim(block, &tag, &slots, handling);
                 let found = [expected.salt.is_some(), expected.replayed, expected.slot.is_some()];
-                let real = redis.claim(block, &tag, &slots, SLOT_LEN, accepting).await;
+                let real = redis.claim(block, &tag, &slots, SLOT_LEN, handling).await;
                 assert_eq!(real, Ok(expected), "{step}");
                 seen.insert(format!("claim {found:?}"));
             }

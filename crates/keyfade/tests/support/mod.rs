@@ -1,5 +1,6 @@
 //! Runs the real `keyfade` command in scratch directories, on loopback.
 
+mod fleet;
 mod traffic;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -8,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
+pub(crate) use fleet::*;
 use rustix::process::{Pid, Signal, kill_process};
 pub(crate) use traffic::*;
 

@@ -1,0 +1,176 @@
+//! The certificates that a server presents, checked as its clients will check them.
+
+use std::path::{Path, PathBuf};
+
+use keyfade_flight::ServerKey;
+use keyfade_flight::endpoint::{Endpoint, Names};
+use keyfade_flight::server_key::KeyFields;
+use keyfade_vault::files;
+use openssl::x509::{X509, X509PurposeId, X509VerifyResult};
+
+use crate::authorities::{self, Authorities};
+use crate::error::{Error, ErrorKind, Internal};
+use crate::pem::{self, CertifiedKey};
+
+/// The last certificate of the last chain that was accepted. It names the root that clients trust.
+const CHAIN_END: &str = "chain-end.pem";
+const LEAVE_BEHIND: &str =
+    "to do without the clients that have the present server.pub, delete that file and restart";
+
+/// Where the certificate comes from, and the parts of the endpoint that were asked for.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Source {
+    pub(super) directory: PathBuf,
+    pub(super) chain: Option<PathBuf>,
+    pub(super) key: Option<PathBuf>,
+    /// The authorities that clients trust, if the operator has named them.
+    pub(super) ca: Option<PathBuf>,
+    pub(super) endpoint: Endpoint,
+}
+
+pub(super) struct Presentation {
+    pub(super) certificate: CertifiedKey,
+    /// The self-signed certificate from before a move to a CA's, for clients that pin its key.
+    pub(super) pinned: Option<CertifiedKey>,
+    pub(super) endpoint: Endpoint,
+}
+
+impl Source {
+    /// `published` is the key that clients have already, if any. None of them may be stranded.
+    pub(super) fn load(&self, published: Option<&ServerKey>) -> Result<Presentation, Error> {
+        let name = self.endpoint.server_name.as_deref();
+        let certificate = match (&self.chain, &self.key) {
+            (Some(chain), Some(key)) => CertifiedKey::load(chain, key)?,
+            (_, key) => CertifiedKey::self_signed(&self.directory, key.as_deref(), name)?,
+        };
+        match certificate.is_self_signed() {
+            true => self.with_self_signed(certificate, published),
+            false => self.with_issued(certificate, published),
+        }
+    }
+
+    fn with_self_signed(
+        &self,
+        certificate: CertifiedKey,
+        published: Option<&ServerKey>,
+    ) -> Result<Presentation, Error> {
+        // Pins take the place of every check but this one.
+        if pem::end_of(&certificate.chain[0]) < Some(keyfade_vault::platform::read_clocks().wall) {
+            return Err(refused("it has expired"));
+        }
+        let pins = certificate.pins_with_spare(&self.directory)?;
+        match published.map(KeyFields::pins) {
+            Some([]) => {
+                Err(refused(format_args!("it is self-signed, and they trust a CA; {LEAVE_BEHIND}")))
+            }
+            Some(known) if !known.contains(&pins[0]) => Err(refused(format_args!(
+                "it is self-signed with a key that is not pinned; {LEAVE_BEHIND}"
+            ))),
+            _ => Ok(Presentation {
+                certificate,
+                pinned: None,
+                endpoint: Endpoint { pins, ..self.endpoint.clone() },
+            }),
+        }
+    }
+
+    fn with_issued(
+        &self,
+        certificate: CertifiedKey,
+        published: Option<&ServerKey>,
+    ) -> Result<Presentation, Error> {
+        let (pins, known_name) =
+            published.map_or((&[][..], None), |key| (key.pins(), key.server_name()));
+        let mut endpoint = Endpoint { pins: pins.into(), ..self.endpoint.clone() };
+        let mut pinned = CertifiedKey::left_in(&self.directory)?;
+        if pins.is_empty() {
+            endpoint.server_name = self.name_for(&certificate, known_name)?;
+        } else {
+            // Pinned clients check no name, and those that they ask for must still get early data.
+            endpoint.server_name = endpoint.server_name.or(known_name.map(String::from));
+            let is_pinned = |it: &CertifiedKey| it.pin().is_ok_and(|pin| pins.contains(&pin));
+            pinned = pinned.filter(is_pinned);
+            if pinned.is_none() && !is_pinned(&certificate) {
+                return Err(refused(format_args!(
+                    "they pin a key that this server lacks; have the certificate issued for that key or, \
+                     {LEAVE_BEHIND}"
+                )));
+            }
+        }
+        self.check_chain(&certificate.chain, published.is_some())?;
+        Ok(Presentation { certificate, pinned, endpoint })
+    }
+
+    /// The name that clients are to verify: the operator's choice, the one that they know, or the first.
+    fn name_for(
+        &self,
+        certificate: &CertifiedKey,
+        known: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        let names = certificate.names();
+        let is_usable = |name: &&String| {
+            Endpoint { server_name: Some(name.to_string()), ..Endpoint::default() }.check().is_ok()
+        };
+        let Some(name) = self.endpoint.server_name.as_deref().or(known) else {
+            return Ok(names.iter().find(is_usable).cloned());
+        };
+        // Without alternative names, OpenSSL falls back on the common name.
+        let names = if names.is_empty() { certificate.common_names() } else { names };
+        if names.is_empty() || !Names::new(names).cover(name) {
+            return Err(refused(format_args!("it lacks the name {name:?}, which they verify")));
+        }
+        Ok(Some(name.into()))
+    }
+
+    /// Clients' roots are those that the operator named, or the system's. Otherwise they are private and
+    /// unknown here, and the chain must at least end where the last one did.
+    fn check_chain(&self, chain: &[X509], has_clients: bool) -> Result<(), Error> {
+        let (end, path) = (&chain[chain.len() - 1], self.directory.join(CHAIN_END));
+        let verify_under = |roots: Authorities| {
+            Ok(authorities::verify(&*roots.store(X509PurposeId::SSL_SERVER).or_fail()?, chain))
+        };
+        let flaw = |error: X509VerifyResult| refused(error.error_string());
+        if let Some(ca) = &self.ca {
+            verify_under(Authorities::load(Some(ca), None)?)?.map_err(|error| {
+                refused(format_args!("{error}; check its dates, and that its file has every intermediate up to {ca:?}"))
+            })?;
+        } else if !matches!(Authorities::load(None, None).and_then(verify_under), Ok(Ok(()))) {
+            let store = authorities::store_trusting(end, X509PurposeId::SSL_SERVER).or_fail()?;
+            authorities::verify(&store, chain).map_err(flaw)?;
+            check_root(end, &path, has_clients)?;
+        }
+        if let Err(error) = files::replace(&path, &end.to_pem().or_fail()?) {
+            tracing::warn!("the next certificate cannot be compared with this one: {error}");
+        }
+        Ok(())
+    }
+}
+
+fn check_root(end: &X509, last_end: &Path, has_clients: bool) -> Result<(), Error> {
+    let root = format!("{:?}", end.issuer_name());
+    match pem::certificates(last_end).ok().filter(|_| has_clients) {
+        Some(last) if has_same_issuer(end, &last[0]) => Ok(()),
+        Some(last) => Err(refused(format_args!(
+            "its chain ends at {root}, and the last one ended at {:?}; add the missing intermediate, or \
+             name the CA that clients now trust",
+            last[0].issuer_name()
+        ))),
+        None => {
+            tracing::warn!(
+                "the certificate's chain ends at {root}, which this system does not trust; if that is not \
+                 the CA that clients have, the chain lacks an intermediate"
+            );
+            Ok(())
+        }
+    }
+}
+
+fn has_same_issuer(one: &X509, other: &X509) -> bool {
+    let key_ids = one.authority_key_id().zip(other.authority_key_id());
+    one.issuer_name().try_cmp(other.issuer_name()).is_ok_and(|order| order.is_eq())
+        && key_ids.is_none_or(|(one, other)| one.as_slice() == other.as_slice())
+}
+
+fn refused(flaw: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Local, format_args!("clients would refuse the certificate: {flaw}"))
+}
