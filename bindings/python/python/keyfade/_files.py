@@ -76,7 +76,11 @@ class KeyDirectory:
 
 
 def encrypt(
-    plaintext: bytes, recipients: Sequence[str | KeyDirectory], *, tags: Sequence[str] = (), armor: bool = False
+    plaintext: bytes,
+    recipients: Sequence[str | KeyDirectory],
+    *,
+    tags: Sequence[str] = (),
+    armor: bool = False,
 ) -> bytes:
     """Makes an age file.
 
@@ -107,7 +111,12 @@ def decrypt(file: bytes, key: StrPath) -> bytes:
 
 
 def decrypt_file(
-    source: StrPath, destination: StrPath, key: StrPath, *, forget: bool | None = None, force: bool = False
+    source: StrPath,
+    destination: StrPath,
+    key: StrPath,
+    *,
+    forget: bool | None = None,
+    force: bool = False,
 ) -> None:
     """Like decrypt(), for a file of any size. The destination appears whole or not at all.
 

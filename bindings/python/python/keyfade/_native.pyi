@@ -72,14 +72,28 @@ def create_key(
 ) -> None: ...
 def recipient(directory: _Path, passphrase: str | None) -> str: ...
 def encrypt(
-    plaintext: bytes, recipients: Sequence[str], keys: Sequence[tuple[_Path, str | None]], tags: Sequence[str], armor: bool
+    plaintext: bytes,
+    recipients: Sequence[str],
+    keys: Sequence[tuple[_Path, str | None]],
+    tags: Sequence[str],
+    armor: bool,
 ) -> bytes: ...
 def encrypt_file(
-    source: _Path, destination: _Path, recipients: Sequence[str], keys: Sequence[tuple[_Path, str | None]], tags: Sequence[str], armor: bool
+    source: _Path,
+    destination: _Path,
+    recipients: Sequence[str],
+    keys: Sequence[tuple[_Path, str | None]],
+    tags: Sequence[str],
+    armor: bool,
 ) -> None: ...
 def decrypt(file: bytes, key: _Path, passphrase: str | None) -> bytes: ...
 def decrypt_file(
-    source: _Path, destination: _Path, key: _Path, passphrase: str | None, forget: bool | None, force: bool
+    source: _Path,
+    destination: _Path,
+    key: _Path,
+    passphrase: str | None,
+    forget: bool | None,
+    force: bool,
 ) -> None: ...
 def forget(directory: _Path, passphrase: str | None, file: bytes) -> None: ...
 def forget_file(directory: _Path, passphrase: str | None, path: _Path) -> None: ...
