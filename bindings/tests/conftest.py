@@ -18,13 +18,15 @@ def pkg_config(*arguments):
 @pytest.fixture(scope="session")
 def compile_c(tmp_path_factory):
     """Builds a program against the installed library. `openssl` is "system", or "bundled" for the
-    static one in OPENSSL_DIR."""
+    static one in OPENSSL_DIR. `glue` is another copy of bindings/c to take the glue from."""
 
-    def build(source, openssl=None, static=False):
+    def build(source, openssl=None, static=False, glue=None):
         flags = pkg_config("--cflags", "--libs", "--static", "keyfade")
         if static:
             flags[flags.index("-lkeyfade")] = "-l:libkeyfade.a"
-        if openssl:
+        if glue:
+            flags = [f"-I{glue}/include", glue / "openssl/keyfade_openssl.c", *flags]
+        elif openssl:
             flags = pkg_config("--variable=openssl_glue", "keyfade") + flags
         if openssl == "system":
             flags += pkg_config("--cflags", "--libs", "openssl")

@@ -1,5 +1,6 @@
 """The C tests and the example pair, under valgrind, with each other and with the command."""
 
+import os
 import re
 import signal
 import socketserver
@@ -8,24 +9,32 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from authorities import ACCEPTED, REFUSED, make_fleet
 from languages import BUILT, ROOT, VALGRIND
 
 C = ROOT / "bindings/c"
 KEYFADE = ROOT / "target/debug/keyfade"
+RELEASE = "71176568ccf644e8ffe773e8d37a2919ab4eca5e"
+EARLY, LATE = "early data accepted\n", "sent after the handshake\n"
 LONG = "0123456789" * 2000
 
 
 def run(*command, **options):
-    result = subprocess.run(
-        command, capture_output=True, text=True, timeout=300, check=False, **options
-    )
+    result = attempt(*command, **options)
     assert result.returncode == 0, result.stderr
     return result
 
 
+def attempt(*command, **options):
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, check=False, **options
+    )
+
+
 @contextmanager
-def server(*command):
-    """Yields the address that it listens on. It must end cleanly when told to."""
+def server(*command, log=None):
+    """Yields the address that it listens on. It must end cleanly when told to, and the rest of its
+    standard error is then added to `log`."""
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     try:
         addresses = (re.search(r"listening on (127[\d.:]+\d)", line) for line in process.stderr)
@@ -34,6 +43,8 @@ def server(*command):
         process.send_signal(signal.SIGTERM)
         errors = process.communicate(timeout=120)[1]
         print(errors)
+    if log is not None:
+        log += errors.splitlines()
     assert process.returncode == 0, errors
 
 
@@ -49,11 +60,23 @@ def certificates(tmp_path_factory):
     return files
 
 
+@pytest.fixture(scope="session")
+def fleet(tmp_path_factory):
+    return make_fleet(tmp_path_factory.mktemp("fleet"))
+
+
 @pytest.fixture
-def echo_service():
+def requests():
+    """What each connection to the echo service has brought."""
+    return []
+
+
+@pytest.fixture
+def echo_service(requests):
     class Echo(socketserver.StreamRequestHandler):
         def handle(self):
-            self.wfile.write(self.rfile.read())
+            requests.append(self.rfile.read())
+            self.wfile.write(requests[-1])
 
     with socketserver.TCPServer(("127.0.0.1", 0), Echo) as service:
         threading.Thread(target=service.serve_forever, daemon=True).start()
@@ -79,6 +102,13 @@ def test_api(compile_c):
 def test_glue(compile_c, certificates, tmp_path, openssl):
     valgrind = VALGRIND if openssl == "system" else []
     run(*valgrind, compile_c(C / "tests/glue.c", openssl), *certificates, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("openssl", ["system", "bundled"])
+def test_client_certificates(compile_c, certificates, fleet, tmp_path, openssl):
+    valgrind = VALGRIND if openssl == "system" else []
+    program = compile_c(C / "tests/identity.c", openssl)
+    run(*valgrind, program, fleet, *certificates, cwd=tmp_path)
 
 
 @pytest.mark.parametrize("openssl", ["system", "bundled"])
@@ -123,5 +153,100 @@ def test_the_example_server_talks_to_every_kind_of_client(compile_c, certificate
         stock += ["-psk_session", tmp_path / "ticket/session.pem", "-early_data", certificates[0]]
         stock += ["-psk_identity", (tmp_path / "ticket/identity").read_text().strip()]
         assert "Early data was accepted" in run(*stock, input="").stdout
-        replay = subprocess.run(stock, input="", capture_output=True, text=True, check=False)
+        replay = attempt(*stock, input="")
         assert replay.returncode != 0 and "alert handshake failure" in replay.stderr
+
+
+def with_certificate(fleet, name):
+    """The environment in which the example client has this certificate, if any."""
+    return {**os.environ, "CLIENT_PEM": str(fleet / f"{name}.pem")} if name else None
+
+
+def certificate_flags(fleet, name):
+    return ["--cert", fleet / f"{name}.pem", "--cert-key", fleet / f"{name}.key"] if name else []
+
+
+@pytest.mark.parametrize("openssl", ["system", "bundled"])
+def test_the_example_client_proves_itself_to_keyfade_serve(
+    compile_c, echo_service, requests, fleet, tmp_path, openssl
+):
+    client, key = compile_c(C / "examples/client.c", openssl), tmp_path / "server.pub"
+    serve = [KEYFADE, "serve", "--listen", "127.0.0.1:0", "--to", echo_service, "--state", tmp_path]
+    serve += ["--alpn", "echo", "--clearance-window", "60s", "--epoch", "10m"]
+
+    # A server that asks for no certificates takes the proof off the stream.
+    with server(*serve, "--rate", "0.1") as address:
+        result = run(client, address, key, "one", "two", env=with_certificate(fleet, "p256"))
+    assert (result.stdout, result.stderr) == ("onetwo", EARLY * 2)
+
+    old_key = key.rename(tmp_path / "old.pub")
+    serve += ["--client-ca", fleet / "root.crt", "--crl", fleet / "lists.crl", "--allow", "*.fleet"]
+    with server(*serve, "--rate", "0.2") as address:
+        # A flight for the retired key is cleared, and the refresh that follows needs a proof too.
+        for name in ACCEPTED:
+            result = run(client, address, old_key, LONG, LONG, env=with_certificate(fleet, name))
+            assert (result.stdout, result.stderr) == (LONG * 2, LATE + EARLY), name
+
+        requests.clear()
+        for name, cause in REFUSED.items():
+            for used in [key, old_key]:
+                result = attempt(client, address, used, LONG, env=with_certificate(fleet, name))
+                assert result.returncode == 1 and cause in result.stderr, name
+        assert not requests
+
+
+def test_the_example_server_requires_certificates(compile_c, certificates, fleet, tmp_path):
+    program, key = compile_c(C / "examples/server.c", "bundled"), tmp_path / "state/server.pub"
+    serve = [*VALGRIND, program, "0", key.parent, *certificates[:2], fleet / "root.crt", "*.fleet"]
+    (tmp_path / "input").write_text(LONG)
+    log = []
+    with server(*serve, log=log) as address:
+
+        def connect(name, *flags):
+            command = [KEYFADE, "connect", address, "--server-key", key, *flags]
+            command += ["--cache", tmp_path / f"cache-{name}", *certificate_flags(fleet, name)]
+            with open(tmp_path / "input") as data:
+                return attempt(*command, stdin=data)
+
+        for name in ACCEPTED:
+            early, late = connect(name), connect(name, "--no-early-data")
+            assert early.stdout == late.stdout == LONG, early.stderr + late.stderr
+            assert "early data accepted" in early.stderr
+
+        # The example reads no revocation lists.
+        for name in REFUSED.keys() - {"revoked"}:
+            for result in [connect(name), connect(name, "--no-early-data")]:
+                assert (result.returncode, result.stdout) == (1, ""), result.stderr
+                assert REFUSED[name] in result.stderr
+
+        stock = ["openssl", "s_client", "-connect", address]
+        run(*stock, "-cert", fleet / "rsa.pem", input="")
+        run(KEYFADE, "ticket", "--server-key", key, "-o", tmp_path / "ticket")
+        stock += ["-psk_session", tmp_path / "ticket/session.pem"]
+        stock += ["-psk_identity", (tmp_path / "ticket/identity").read_text().strip()]
+        for flags in [[], ["-early_data", certificates[0]]]:
+            assert "alert handshake failure" in attempt(*stock, *flags, input="").stderr
+
+    served = [line.removeprefix("serving ") for line in log if line.startswith("serving ")]
+    assert served == [f"{name}.fleet" for name in ACCEPTED for _ in range(2)] + ["rsa.fleet"]
+
+
+def test_the_released_glue_works_with_this_library(compile_c, certificates, fleet, tmp_path):
+    archive = tmp_path / "release.tar"
+    if attempt("git", "archive", "-o", archive, RELEASE, "bindings/c", cwd=ROOT).returncode:
+        pytest.skip("this checkout lacks the released commit")
+    run("tar", "-xf", archive, cwd=tmp_path)
+    old = tmp_path / "bindings/c"
+    old_client = compile_c(old / "examples/client.c", "system", glue=old)
+    new_client = compile_c(C / "examples/client.c", "system")
+    for glue in [old, None]:
+        program = compile_c((glue or C) / "examples/server.c", "system", glue=glue)
+        key = tmp_path / ("old" if glue else "new") / "server.pub"
+        with server(program, "0", key.parent, *certificates[:2]) as address:
+            for client in [old_client, new_client]:
+                result = run(client, address, key, "one", "two")
+                assert (result.stdout, result.stderr) == ("onetwo", EARLY * 2)
+
+            # The released server would take a proof for data, so it gets none.
+            result = run(new_client, address, key, "one", env=with_certificate(fleet, "p256"))
+            assert (result.stdout, result.stderr) == ("one", LATE if glue else EARLY)

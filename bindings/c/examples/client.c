@@ -3,10 +3,13 @@
  * The exit codes are those of `keyfade connect`.
  *
  *     client HOST:PORT SERVER.PUB MESSAGE...
+ *
+ * If CLIENT_PEM names a file with a certificate chain and its key, the client proves who it is.
  */
 #include <keyfade_openssl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static keyfade_status exchange(SSL *ssl, keyfade_client *client, const char *message) {
@@ -49,14 +52,19 @@ int main(int argc, char **argv) {
 
     /* For a server whose certificate is from a CA, add SSL_CTX_set_verify and the CA. */
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    const char *pem = getenv("CLIENT_PEM");
+    if (pem && (!context || !SSL_CTX_use_certificate_chain_file(context, pem) ||
+                !SSL_CTX_use_PrivateKey_file(context, pem, SSL_FILETYPE_PEM)))
+        return SSL_CTX_free(context), fputs("cannot load the certificate and its key\n", stderr), 1;
+
     keyfade_client *client = NULL;
     if (!status) status = keyfade_openssl_client(context);
     if (!status) status = keyfade_client_open(argv[2], &client);
     if (status) fprintf(stderr, "%s\n", keyfade_last_error());
 
     for (int i = 3; i < argc && !status; i++) {
-        bool stale;
-        if (!keyfade_client_wants_refresh(client, &stale) && stale)
+        bool due;
+        if (!keyfade_client_wants_refresh(client, &due) && due)
             dial(context, argv[1], client, NULL);
         status = dial(context, argv[1], client, argv[i]);
     }

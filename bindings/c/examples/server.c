@@ -1,7 +1,10 @@
 /*
  * An echo server on loopback that takes data from first flights, one connection at a time.
  *
- *     server PORT STATE-DIRECTORY CERTIFICATE CERTIFICATE-KEY
+ *     server PORT STATE-DIRECTORY CERTIFICATE CERTIFICATE-KEY [CLIENT-CA [NAME]...]
+ *
+ * With CLIENT-CA, every client needs a certificate from an authority in that file, and for one of
+ * the names if any are given.
  */
 #include <arpa/inet.h>
 #include <keyfade_openssl.h>
@@ -19,6 +22,8 @@ static keyfade_status echo(SSL *ssl) {
     size_t len;
     keyfade_status status = keyfade_openssl_accept(ssl);
     if (status == KEYFADE_END) return KEYFADE_OK; /* The client only wanted the key. */
+    const char *name = keyfade_openssl_peer_name(ssl);
+    if (name) fprintf(stderr, "serving %s\n", name);
     while (status == KEYFADE_OK) {
         status = keyfade_openssl_read(ssl, buffer, sizeof buffer, &len);
         if (status == KEYFADE_OK) status = keyfade_openssl_write(ssl, buffer, len);
@@ -56,13 +61,21 @@ static void stop(int signal_number) {
     shutdown(listener, SHUT_RDWR);
 }
 
-static int run(SSL_CTX *context, char **argv) {
+static int run(SSL_CTX *context, int argc, char **argv) {
     if (!context || !SSL_CTX_use_certificate_chain_file(context, argv[3]) ||
         !SSL_CTX_use_PrivateKey_file(context, argv[4], SSL_FILETYPE_PEM))
         return fputs("cannot load the certificate and its key\n", stderr), 1;
 
+    if (argc > 5) {
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+        if (!SSL_CTX_load_verify_file(context, argv[5]))
+            return fputs("cannot load the clients' authorities\n", stderr), 1;
+    }
+
     keyfade_server_options options = {.server_name = "localhost", .rate = 1};
     keyfade_status status = keyfade_openssl_server(context, argv[2], &options);
+    for (int i = 6; i < argc && !status; i++)
+        status = keyfade_openssl_allow_client(context, argv[i]);
     if (status) return fprintf(stderr, "%s\n", keyfade_last_error()), status;
 
     signal(SIGPIPE, SIG_IGN);
@@ -73,11 +86,12 @@ static int run(SSL_CTX *context, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) return fputs("usage: server PORT STATE CERTIFICATE KEY\n", stderr), 2;
+    if (argc < 5)
+        return fputs("usage: server PORT STATE CERTIFICATE KEY [CLIENT-CA [NAME]...]\n", stderr), 2;
     if (keyfade_openssl_wipe_freed_memory())
         return fprintf(stderr, "%s\n", keyfade_last_error()), 1;
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
-    int exit_code = run(context, argv);
+    int exit_code = run(context, argc, argv);
     SSL_CTX_free(context);
     return exit_code;
 }

@@ -21,6 +21,12 @@
 // The length of every shared secret.
 #define KEYFADE_SECRET_LEN 32
 
+// The TLS extension that carries a client's options, and a server's promise of a receipt.
+#define KEYFADE_TLS_OPTIONS_EXTENSION 65388
+
+// The length of a server's receipt.
+#define KEYFADE_TLS_RECEIPT_LEN 6
+
 // The TLS extension that carries clearance. Every name with "tls" is for keyfade_openssl.c.
 #define KEYFADE_TLS_EXTENSION 65387
 
@@ -50,6 +56,16 @@ typedef enum keyfade_status {
     // Only from keyfade_openssl.h: the data may or may not have been delivered.
     KEYFADE_ERROR_DELIVERY_UNKNOWN = 6,
 } keyfade_status;
+
+// What the TLS library made of a client's certificate.
+typedef enum keyfade_tls_finding {
+    KEYFADE_TLS_NO_CERTIFICATE,
+    KEYFADE_TLS_UNREADABLE,
+    KEYFADE_TLS_BAD_CHAIN,
+    KEYFADE_TLS_UNSUPPORTED_KEY,
+    KEYFADE_TLS_BAD_SIGNATURE,
+    KEYFADE_TLS_VERIFIED,
+} keyfade_tls_finding;
 
 // Why a client connects.
 typedef enum keyfade_tls_purpose {
@@ -98,6 +114,9 @@ typedef struct keyfade_pfse_public_key keyfade_pfse_public_key;
 // A Green-Miers secret key, which can forget a ciphertext, a tag or a span of intervals.
 typedef struct keyfade_pfse_secret_key keyfade_pfse_secret_key;
 
+// A client whose hello a server has read, and which it has yet to let in.
+typedef struct keyfade_tls_applicant keyfade_tls_applicant;
+
 // One handshake of a client's. Closed with its flight in doubt, it stops early data until a refresh.
 typedef struct keyfade_tls_attempt keyfade_tls_attempt;
 
@@ -109,6 +128,12 @@ typedef struct keyfade_bytes {
     uint8_t *data;
     size_t len;
 } keyfade_bytes;
+
+// Bytes that are only lent.
+typedef struct keyfade_tls_slice {
+    const uint8_t *data;
+    size_t len;
+} keyfade_tls_slice;
 
 // The options of `keyfade serve` that have these names. Zero or null means the default.
 typedef struct keyfade_server_options {
@@ -150,6 +175,64 @@ typedef struct keyfade_tls_flight {
     // What a server sends in its place if TLS has not accepted the early data.
     struct keyfade_bytes extension_if_dropped;
 } keyfade_tls_flight;
+
+// How a server's handshake is to go on.
+typedef struct keyfade_tls_greeting {
+    // The server answers the options extension, and starts its stream with a receipt.
+    bool sends_receipt;
+    // TLS itself must ask for the client's certificate.
+    bool asks_in_handshake;
+} keyfade_tls_greeting;
+
+// What ties a client's proof to one connection.
+typedef struct keyfade_tls_binding {
+    // The proof travels in early data.
+    bool is_early;
+    // TLS's export for keyfade_tls_proof_label, with an empty context.
+    uint8_t exported[32];
+    // Only a client gives this. A server's comes from the hello.
+    struct keyfade_tls_slice server_name;
+    struct keyfade_tls_slice alpn;
+} keyfade_tls_binding;
+
+// What a client's proof claims: that the first of these DER certificates has signed the message.
+typedef struct keyfade_tls_claim {
+    const struct keyfade_tls_slice *chain;
+    size_t chain_len;
+    struct keyfade_tls_slice message;
+    struct keyfade_tls_slice signature;
+} keyfade_tls_claim;
+
+// Checks a claim or, if that is null, the certificate in the handshake. It reports the names with
+// keyfade_tls_applicant_add_name, and for a bad chain it gives OpenSSL's X509_V_ERR code.
+typedef enum keyfade_tls_finding (*keyfade_tls_verify)(void *connection,
+                                                       const struct keyfade_tls_claim *claim,
+                                                       int *chain_error);
+
+// A server's decision on a client. Whatever does not apply is empty. Free both kinds of bytes.
+typedef struct keyfade_tls_entry {
+    // What the server's stream starts with, whether or not the client is refused.
+    struct keyfade_bytes receipt;
+    // The name of a client that is let in by its certificate, with a final zero.
+    struct keyfade_bytes name;
+    // How many of the bytes that were read are not for the application.
+    size_t proof_len;
+} keyfade_tls_entry;
+
+// A client's DER certificates, starting with its own.
+typedef struct keyfade_tls_identity {
+    const struct keyfade_tls_slice *chain;
+    size_t chain_len;
+    size_t max_signature_len;
+} keyfade_tls_identity;
+
+// What a client's hello needs besides its flight.
+typedef struct keyfade_tls_hello {
+    // The body of the options extension.
+    struct keyfade_bytes options;
+    // How much early data fits behind the proof, if there is one.
+    size_t room;
+} keyfade_tls_hello;
 
 #ifdef __cplusplus
 extern "C" {
@@ -308,8 +391,9 @@ void keyfade_bytes_free(struct keyfade_bytes *bytes);
 // Reads the server.pub at this path.
 enum keyfade_status keyfade_client_open(const char *server_pub, struct keyfade_client **out);
 
-// Whether keyfade_openssl_refresh is due: after a flight that was not accepted, and before the key
-// runs out. Until then connections still work, perhaps without early data.
+// Whether keyfade_openssl_refresh is due: after the first connection and then weekly, to check the
+// server's certificate; after a flight that was not accepted; and before the key runs out. Until
+// then connections still work, perhaps without early data.
 enum keyfade_status keyfade_client_wants_refresh(const struct keyfade_client *client, bool *out);
 
 // Closes a handle of any type. Its secrets are wiped once the calls that are using it have ended.
@@ -439,11 +523,85 @@ enum keyfade_status keyfade_pfse_erase(struct keyfade_pfse_secret_key *key,
                                        uint64_t start,
                                        uint64_t end);
 
+// The label of the TLS export for a proof. It lasts for ever.
+struct keyfade_tls_slice keyfade_tls_proof_label(bool is_early);
+
+// Like keyfade_tls_server_start, and publishes that the server reads proofs. Every connection must
+// then pass keyfade_tls_server_greet and keyfade_tls_applicant_decide.
+enum keyfade_status keyfade_tls_server_start_with_proofs(const char *state_directory,
+                                                         const struct keyfade_server_options *options,
+                                                         const struct keyfade_tls_pin *pins,
+                                                         size_t pin_count,
+                                                         bool requires_certificates,
+                                                         struct keyfade_tls_server **out);
+
+// Adds to the names that a server lets in.
+enum keyfade_status keyfade_tls_server_allow_client(struct keyfade_tls_server *server,
+                                                    const char *name);
+
+// Like keyfade_tls_server_admit, and also reads what the hello says about its sender. `address` is
+// the client's IP address in 4 or 16 bytes, or empty.
+enum keyfade_status keyfade_tls_server_greet(struct keyfade_tls_server *server,
+                                             keyfade_tls_find_extension find,
+                                             void *hello,
+                                             struct keyfade_tls_slice address,
+                                             struct keyfade_tls_flight *flight,
+                                             struct keyfade_tls_greeting *greeting,
+                                             struct keyfade_tls_applicant **out);
+
+// How many bytes of the client's stream the decision needs. Ask again until that many are `read`.
+enum keyfade_status keyfade_tls_applicant_needed_len(const struct keyfade_tls_applicant *applicant,
+                                                     bool is_early,
+                                                     struct keyfade_tls_slice read,
+                                                     size_t *out);
+
+// Reports a common name or a DNS name of the client's certificate.
+enum keyfade_status keyfade_tls_applicant_add_name(struct keyfade_tls_applicant *applicant,
+                                                   bool is_common_name,
+                                                   struct keyfade_tls_slice name);
+
+// Lets a client in, or fails with the cause. In either case, send the receipt first of all.
+enum keyfade_status keyfade_tls_applicant_decide(struct keyfade_tls_applicant *applicant,
+                                                 const struct keyfade_tls_binding *binding,
+                                                 struct keyfade_tls_slice read,
+                                                 keyfade_tls_verify verify,
+                                                 void *connection,
+                                                 struct keyfade_tls_entry *out);
+
+// Like keyfade_tls_attempt_start, for a client that sends options and reads receipts. `identity` is
+// null if it has no certificate.
+enum keyfade_status keyfade_tls_attempt_start_with_proofs(struct keyfade_client *client,
+                                                          enum keyfade_tls_purpose purpose,
+                                                          bool verifies,
+                                                          const struct keyfade_tls_identity *identity,
+                                                          struct keyfade_tls_flight *flight,
+                                                          struct keyfade_tls_hello *hello,
+                                                          struct keyfade_tls_attempt **out);
+
+// The message that a client signs for its proof. `data` is the early data behind an early proof.
+enum keyfade_status keyfade_tls_attempt_message(const struct keyfade_tls_attempt *attempt,
+                                                const struct keyfade_tls_binding *binding,
+                                                struct keyfade_tls_slice data,
+                                                struct keyfade_bytes *out);
+
+// The proof that carries the signature on that message.
+enum keyfade_status keyfade_tls_attempt_proof(const struct keyfade_tls_attempt *attempt,
+                                              size_t data_len,
+                                              struct keyfade_tls_slice signature,
+                                              struct keyfade_bytes *out);
+
+// Stops early data until a refresh succeeds. Call it when TLS refuses the server's certificate.
+enum keyfade_status keyfade_tls_attempt_distrust(struct keyfade_tls_attempt *attempt);
+
+// Succeeds if the receipt lets the client in. `refused` tells a refusal, after which none of the
+// client's data was delivered, from a damaged receipt.
+enum keyfade_status keyfade_tls_read_receipt(struct keyfade_tls_slice receipt, bool *refused);
+
 // The cause of this thread's latest failure, as UTF-8. It is never null, and lasts until the
 // thread's next failure.
 const char *keyfade_last_error(void);
 
-// Starts a server. `options` may be null. The pins are published.
+// Starts a server that reads no proofs. `options` may be null. The pins are published.
 enum keyfade_status keyfade_tls_server_start(const char *state_directory,
                                              const struct keyfade_server_options *options,
                                              const struct keyfade_tls_pin *pins,

@@ -43,8 +43,9 @@ pub unsafe extern "C" fn keyfade_client_open(
     give_handle(out, || Client::open(path(server_pub, "the path of server.pub")?))
 }
 
-/// Whether keyfade_openssl_refresh is due: after a flight that was not accepted, and before the key
-/// runs out. Until then connections still work, perhaps without early data.
+/// Whether keyfade_openssl_refresh is due: after the first connection and then weekly, to check the
+/// server's certificate; after a flight that was not accepted; and before the key runs out. Until
+/// then connections still work, perhaps without early data.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keyfade_client_wants_refresh(
     client: *const keyfade_client,

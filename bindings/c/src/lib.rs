@@ -13,5 +13,6 @@ mod connections;
 mod handle;
 mod ibe;
 mod pfse;
+mod proofs;
 mod status;
 mod tls;

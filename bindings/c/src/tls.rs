@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{self, NonNull};
 
-use keyfade_bindings::tls::{self, Attempt, Flight, Purpose, Server};
+use keyfade_bindings::tls::{self, Attempt, Flight, Proofs, Purpose, Server};
 use keyfade_bindings::{Error, Result};
 
 use crate::arguments::{array, output, path};
@@ -64,6 +64,7 @@ pub struct keyfade_tls_flight {
 
 /// Why a client connects.
 #[repr(C)]
+#[derive(Debug)]
 #[allow(dead_code, reason = "only C makes them")]
 pub enum keyfade_tls_purpose {
     /// To send early data, if the key allows it now.
@@ -82,7 +83,7 @@ pub type keyfade_tls_find_extension = Option<
     ) -> bool,
 >;
 
-/// Starts a server. `options` may be null. The pins are published.
+/// Starts a server that reads no proofs. `options` may be null. The pins are published.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn keyfade_tls_server_start(
     state_directory: *const c_char,
@@ -91,12 +92,7 @@ pub unsafe extern "C" fn keyfade_tls_server_start(
     pin_count: usize,
     out: *mut *mut keyfade_tls_server,
 ) -> keyfade_status {
-    give_handle(out, || {
-        let options = options.as_ref().map(|options| options.read()).transpose()?;
-        let directory = path(state_directory, "the state directory")?;
-        let pins = array(pins, pin_count, "the pins")?.iter().map(|pin| pin.sha256).collect();
-        Server::start(directory, options.unwrap_or_default(), pins)
-    })
+    give_handle(out, || start_server(state_directory, options, pins, pin_count, Proofs::Unread))
 }
 
 /// Tells a server of a DNS name that its certificate is for, which may be a wildcard.
@@ -119,11 +115,7 @@ pub unsafe extern "C" fn keyfade_tls_server_admit(
 ) -> keyfade_status {
     status(|| {
         let place = flight_output(out)?;
-        let find = find.ok_or_else(|| Error::usage("the function is null"))?;
-        let flight = object(server)?.admit(|kind| {
-            let (mut body, mut len) = (ptr::null(), 0);
-            find(hello, kind, &mut body, &mut len).then(|| array(body, len, "").ok())?
-        })?;
+        let (_, flight) = object(server)?.greet(extensions(find, hello)?, None)?;
         place.write(flight.into());
         Ok(())
     })
@@ -147,14 +139,9 @@ pub unsafe extern "C" fn keyfade_tls_attempt_start(
     flight: *mut keyfade_tls_flight,
     out: *mut *mut keyfade_tls_attempt,
 ) -> keyfade_status {
-    let purpose = match purpose {
-        keyfade_tls_purpose::KEYFADE_TLS_FLIGHT => Purpose::Flight,
-        keyfade_tls_purpose::KEYFADE_TLS_HANDSHAKE => Purpose::Handshake,
-        keyfade_tls_purpose::KEYFADE_TLS_REFRESH => Purpose::Refresh,
-    };
     give_handle(out, || {
         let place = flight_output(flight)?;
-        let (attempt, made) = object(client)?.start(purpose, verifies)?;
+        let (attempt, made) = object(client)?.start(purpose.into(), verifies, None)?;
         place.write(made.into());
         Ok(attempt)
     })
@@ -218,8 +205,45 @@ pub unsafe extern "C" fn keyfade_tls_fail(
     status
 }
 
-unsafe fn flight_output(place: *mut keyfade_tls_flight) -> Result<NonNull<keyfade_tls_flight>> {
+pub(crate) unsafe fn start_server(
+    state_directory: *const c_char,
+    options: *const keyfade_server_options,
+    pins: *const keyfade_tls_pin,
+    pin_count: usize,
+    proofs: Proofs,
+) -> Result<Server> {
+    let options = options.as_ref().map(|options| options.read()).transpose()?;
+    let directory = path(state_directory, "the state directory")?;
+    let pins = array(pins, pin_count, "the pins")?.iter().map(|pin| pin.sha256).collect();
+    Server::start(directory, options.unwrap_or_default(), pins, proofs)
+}
+
+/// Looks up extensions in a ClientHello, which must outlive the result.
+pub(crate) unsafe fn extensions<'a>(
+    find: keyfade_tls_find_extension,
+    hello: *mut c_void,
+) -> Result<impl Fn(u16) -> Option<&'a [u8]>> {
+    let find = find.ok_or_else(|| Error::usage("the function is null"))?;
+    Ok(move |kind| {
+        let (mut body, mut len) = (ptr::null(), 0);
+        find(hello, kind, &mut body, &mut len).then(|| array(body, len, "").ok())?
+    })
+}
+
+pub(crate) unsafe fn flight_output(
+    place: *mut keyfade_tls_flight,
+) -> Result<NonNull<keyfade_tls_flight>> {
     output(place, Flight::default().into(), "the output pointer for the flight")
+}
+
+impl From<keyfade_tls_purpose> for Purpose {
+    fn from(purpose: keyfade_tls_purpose) -> Self {
+        match purpose {
+            keyfade_tls_purpose::KEYFADE_TLS_FLIGHT => Self::Flight,
+            keyfade_tls_purpose::KEYFADE_TLS_HANDSHAKE => Self::Handshake,
+            keyfade_tls_purpose::KEYFADE_TLS_REFRESH => Self::Refresh,
+        }
+    }
 }
 
 impl From<Flight> for keyfade_tls_flight {

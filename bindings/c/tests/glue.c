@@ -3,29 +3,12 @@
  *
  *     glue CERTIFICATE CERTIFICATE-KEY OTHER-CERTIFICATE OTHER-KEY
  *
- * The certificates are self-signed, for localhost and any host in wild.test. State directories go in
- * the working directory.
+ * The certificates are self-signed, for localhost and any host in wild.test. State directories go
+ * in the working directory.
  */
-#include <keyfade_openssl.h>
-
-#include "check.h"
-
-enum { PIPE_LEN = 700 };
-
-/* Two connections, and the pipes between them. */
-struct link {
-    SSL *client, *server;
-    BIO *client_end, *server_end;
-    /* The last status of each side, with the message of the client's error. */
-    keyfade_status sent, served;
-    char client_error[512];
-    size_t flight_len, received_len;
-    char flight[32768], received[32768];
-};
+#include "link.h"
 
 static char **files;
-static char message[20000];
-static SSL_CTX *clients;
 
 static SSL_CTX *new_server(int certificate, const char *directory, const char *alpn) {
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
@@ -39,74 +22,6 @@ static SSL_CTX *new_server(int certificate, const char *directory, const char *a
                                       .clearance_window_seconds = 120};
     if (directory) OK(keyfade_openssl_server(context, directory, &options));
     return context;
-}
-
-static struct link *new_link(SSL_CTX *servers) {
-    struct link *link = calloc(1, sizeof *link);
-    BIO *near, *far;
-    CHECK(BIO_new_bio_pair(&near, PIPE_LEN, &link->client_end, PIPE_LEN));
-    CHECK(BIO_new_bio_pair(&far, PIPE_LEN, &link->server_end, PIPE_LEN));
-    SSL_set_bio(link->client = SSL_new(clients), near, near);
-    SSL_set_bio(link->server = SSL_new(servers), far, far);
-    link->sent = link->served = KEYFADE_AGAIN;
-    return link;
-}
-
-static void free_link(struct link *link) {
-    SSL_free(link->client);
-    SSL_free(link->server);
-    BIO_free(link->client_end);
-    BIO_free(link->server_end);
-    free(link);
-}
-
-static void carry(BIO *from, BIO *to) {
-    char part[PIPE_LEN];
-    int len = BIO_read(from, part, (int)BIO_ctrl_get_write_guarantee(to));
-    CHECK(len <= 0 || BIO_write(to, part, len) == len);
-}
-
-static void serve(struct link *link) {
-    if (link->served == KEYFADE_AGAIN) link->served = keyfade_openssl_accept(link->server);
-    size_t len;
-    while (link->served == KEYFADE_OK &&
-           !keyfade_openssl_read(link->server, link->received + link->received_len, 1000, &len))
-        link->received_len += len;
-}
-
-/* Sends the first `len` bytes of the message, or refreshes if `len` is negative. */
-static void run(struct link *link, keyfade_client *client, long len) {
-    for (int turn = 0; turn < 200; turn++) {
-        if (link->sent == KEYFADE_AGAIN) {
-            link->sent = len < 0
-                             ? keyfade_openssl_refresh(link->client, client)
-                             : keyfade_openssl_connect(link->client, client, message, (size_t)len);
-            if (link->sent > 0) strcpy(link->client_error, keyfade_last_error());
-        }
-        carry(link->client_end, link->server_end);
-        serve(link);
-        carry(link->server_end, link->client_end);
-    }
-}
-
-static bool was_early(const struct link *link) {
-    return SSL_get_early_data_status(link->client) == SSL_EARLY_DATA_ACCEPTED;
-}
-
-static void expect_delivery(struct link *link, keyfade_client *client, long len, bool early) {
-    run(link, client, len);
-    CHECK(link->sent == KEYFADE_OK && was_early(link) == early);
-    CHECK(link->received_len == (size_t)len && !memcmp(link->received, message, (size_t)len));
-}
-
-static void expect_failure(struct link *link, keyfade_client *client, keyfade_status status,
-                           const char *words) {
-    run(link, client, 10);
-    CHECK(link->sent == status && strstr(link->client_error, words) && !link->received_len);
-    /* Nothing gets through afterwards. */
-    FAILS(keyfade_openssl_write(link->client, message, 10), USAGE, "has failed");
-    CHECK(SSL_write(link->client, message, 10) <= 0);
-    free_link(link);
 }
 
 static bool wants_refresh(const keyfade_client *client) {
@@ -125,34 +40,19 @@ static void refresh(SSL_CTX *servers, keyfade_client *client) {
 
 static void data_of_any_length_arrives_once(SSL_CTX *servers, keyfade_client *client) {
     const long lengths[] = {0, 1, 16384, sizeof message};
+    CHECK(!wants_refresh(client));
     for (int i = 0; i < 4; i++) {
         struct link *link = new_link(servers);
         if (i % 2) SSL_set_mode(link->client, SSL_MODE_ENABLE_PARTIAL_WRITE);
         expect_delivery(link, client, lengths[i], lengths[i] > 0);
         free_link(link);
     }
-    CHECK(!wants_refresh(client));
-}
-
-/* Feeds a server's connection bytes all at once, and lets it answer into a void. */
-static keyfade_status accept_recording(SSL *ssl, const struct link *recording) {
-    BIO *input = BIO_new_mem_buf(recording->flight, (int)recording->flight_len);
-    BIO_set_mem_eof_return(input, -1);
-    SSL_set_bio(ssl, input, BIO_new(BIO_s_null()));
-    return keyfade_openssl_accept(ssl);
-}
-
-static struct link *record_flight(SSL_CTX *servers, keyfade_client *client) {
-    struct link *link = new_link(servers);
-    SSL_set_bio(link->client, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-    CHECK(keyfade_openssl_connect(link->client, client, "ping", 4) == KEYFADE_AGAIN);
-    link->flight_len =
-        (size_t)BIO_read(SSL_get_wbio(link->client), link->flight, sizeof link->flight);
-    return link;
+    /* The first use of a key is followed by a check of the certificate. */
+    refresh(servers, client);
 }
 
 static void a_flight_alone_gets_a_reply_but_only_once(SSL_CTX *servers, keyfade_client *client) {
-    struct link *link = record_flight(servers, client);
+    struct link *link = record_flight(new_link(servers), client);
     size_t len;
     OK(accept_recording(link->server, link));
     OK(keyfade_openssl_read(link->server, link->received, 100, &len));
@@ -173,7 +73,7 @@ static void a_flight_alone_gets_a_reply_but_only_once(SSL_CTX *servers, keyfade_
 
 static void a_flight_that_was_taken_elsewhere_is_not_sent_again(SSL_CTX *servers,
                                                                 keyfade_client *client) {
-    struct link *link = record_flight(servers, client);
+    struct link *link = record_flight(new_link(servers), client);
     SSL *first = SSL_new(servers);
     OK(accept_recording(first, link));
     SSL_free(first);
@@ -244,9 +144,26 @@ static void a_certificate_authority_replaces_the_pins(SSL_CTX *servers, keyfade_
     expect_failure(link, client, KEYFADE_ERROR_OTHER, "certificate verify failed");
 }
 
+static void a_refused_certificate_stops_early_data(SSL_CTX *servers, keyfade_client *client) {
+    SSL_CTX *stranger = new_server(1, "third-state", "echo");
+    for (int verifies = 0; verifies < 2; verifies++) {
+        struct link *link = new_link(stranger);
+        if (verifies) SSL_set_verify(link->client, SSL_VERIFY_PEER, NULL);
+        run(link, client, -1);
+        CHECK(link->sent == KEYFADE_ERROR_OTHER);
+        free_link(link);
+        expect_delivery(link = new_link(servers), client, 10, false);
+        free_link(link);
+        refresh(servers, client);
+        expect_delivery(link = new_link(servers), client, 10, true);
+        free_link(link);
+    }
+    SSL_CTX_free(stranger);
+}
+
 static void a_flight_never_stands_in_for_a_client_certificate(SSL_CTX *servers,
                                                               keyfade_client *client) {
-    struct link *link = record_flight(servers, client);
+    struct link *link = record_flight(new_link(servers), client);
     SSL_set_verify(link->server, SSL_VERIFY_PEER, NULL);
     CHECK(SSL_set_session_id_context(link->server, (const unsigned char *)"id", 2));
     FAILS(accept_recording(link->server, link), USAGE, "client's certificate");
@@ -282,7 +199,7 @@ static void early_data_under_a_session_ticket_is_rejected(SSL_CTX *servers,
 
 static void a_misuse_after_the_flight_has_left_is_not_called_unsent(SSL_CTX *servers,
                                                                     keyfade_client *client) {
-    struct link *link = record_flight(servers, client);
+    struct link *link = record_flight(new_link(servers), client);
     size_t len;
     FAILS(keyfade_openssl_read(link->client, link->received, 9, &len), USAGE, "not finished");
     FAILS(keyfade_openssl_connect(link->client, client, "ping", 4), DELIVERY_UNKNOWN, "failed");
@@ -345,7 +262,9 @@ static void misuse_is_an_error(SSL_CTX *servers, keyfade_client *client) {
     FAILS(keyfade_openssl_server(context, "unused", &(keyfade_server_options){.rate = -1}), USAGE,
           "");
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    FAILS(keyfade_openssl_server(context, "unused", NULL), USAGE, "client's certificate");
+    FAILS(keyfade_openssl_server(context, "unused", NULL), USAGE, "cannot be optional");
+    FAILS(keyfade_openssl_allow_client(context, "pump-7"), USAGE, "keyfade_openssl_server first");
+    FAILS(keyfade_openssl_allow_client(servers, "pump-7"), USAGE, "requires certificates");
     SSL_CTX_free(context);
 
     struct link *link = new_link(servers);
@@ -374,6 +293,7 @@ int main(int argc, char **argv) {
     a_flight_that_was_taken_elsewhere_is_not_sent_again(servers, client);
     a_wildcard_name_gets_early_data(servers, client);
     a_cleared_flight_goes_again(servers, client);
+    a_refused_certificate_stops_early_data(servers, client);
     a_flight_never_stands_in_for_a_client_certificate(servers, client);
     early_data_under_a_session_ticket_is_rejected(servers, client);
     a_misuse_after_the_flight_has_left_is_not_called_unsent(servers, client);

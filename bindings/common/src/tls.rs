@@ -1,14 +1,20 @@
 //! First flights for a TLS library that lives in the caller. These handles pass each decision to
 //! `keyfade-flight`, and the caller only moves bytes in and out of its handshake.
 
+mod applicant;
 mod client;
 mod server;
 
-pub use client::{Attempt, Client, Purpose};
+pub use applicant::{Applicant, Claim, Entry};
+pub use client::{Attempt, Client, Identity, Purpose, read_receipt};
+pub use keyfade_flight::Refusal;
+pub use keyfade_flight::access::refusal_for;
 pub use keyfade_flight::answer::EXTENSION;
 pub use keyfade_flight::endpoint::{MAX_EARLY_DATA, Pin};
+pub use keyfade_flight::options::EXTENSION as OPTIONS_EXTENSION;
+pub use keyfade_flight::proof::{Binding, Form, RECEIPT_LEN};
 pub use keyfade_flight::refresh::MAX_LEN as MAX_REFRESH_LEN;
-pub use server::{Options, Server};
+pub use server::{Options, Proofs, Server};
 
 use crate::SharedSecret;
 
@@ -24,4 +30,6 @@ pub struct Flight {
     pub extension: Vec<u8>,
     /// What a server sends in its place if TLS has not accepted the early data.
     pub extension_if_dropped: Vec<u8>,
+    /// The body of a client's options extension.
+    pub options: Vec<u8>,
 }

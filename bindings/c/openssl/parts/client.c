@@ -16,6 +16,7 @@ keyfade_status keyfade_openssl_client(SSL_CTX *context) {
             status = openssl_failed("this OpenSSL fails the self-test for external PSKs");
     }
     if (!status) status = add_clearance(context);
+    if (!status) status = add_options(context);
     if (status) return SSL_CTX_free(throwaway), status;
     endpoint->throwaway = throwaway;
     return KEYFADE_OK;
@@ -58,6 +59,47 @@ static void remove_flight_buffer(SSL *ssl) {
     SSL_set0_wbio(ssl, socket);
 }
 
+/*
+ * Makes the hello, on which an early proof depends. It waits in the flight's buffer, because sent
+ * alone it would leave the data to Nagle's algorithm.
+ */
+static keyfade_status make_hello(SSL *ssl) {
+    BIO *buffer = SSL_get_wbio(ssl), *socket = BIO_next(buffer), *memory = BIO_new(BIO_s_mem());
+    TRY(set_up(memory != NULL));
+    size_t none;
+    BIO_set_next(buffer, memory);
+    bool made = SSL_write_early_data(ssl, "", 0, &none);
+    BIO_set_next(buffer, socket);
+    char *hello;
+    int len = (int)BIO_get_mem_data(memory, &hello);
+    made = made && BIO_write(buffer, hello, len) == len;
+    BIO_free(memory);
+    return set_up(made);
+}
+
+static bool has_accepted_data(SSL *ssl, const struct connection *c) {
+    return c->psk && SSL_session_reused(ssl) &&
+           SSL_get_early_data_status(ssl) == SSL_EARLY_DATA_ACCEPTED;
+}
+
+static keyfade_status judge(SSL *ssl, struct connection *c) {
+    /* An accepted PSK stands in for the certificate: only the key's owner could open it. */
+    bool has_psk = c->psk && SSL_session_reused(ssl);
+    keyfade_tls_pin pin;
+    if (!has_psk) TRY(pin_of(SSL_get0_peer_certificate(ssl), &pin));
+    return keyfade_tls_attempt_judge(c->attempt, has_psk ? NULL : &pin, has_accepted_data(ssl, c),
+                                     c->answer, c->answer_len);
+}
+
+/* OpenSSL knows nothing of pins, and would show the client's certificate to anyone who asks. */
+static int on_certificate_request(SSL *ssl, void *unused) {
+    (void)unused;
+    struct connection *c = connection_of(ssl);
+    if (!c || c->phase != HANDSHAKE) return 1;
+    keep_refusal(c, judge(ssl, c));
+    return !c->refusal;
+}
+
 static keyfade_status start(SSL *ssl, struct connection *c, keyfade_client *client,
                             keyfade_tls_purpose purpose) {
     const struct endpoint *endpoint = endpoint_of(SSL_get_SSL_CTX(ssl));
@@ -66,8 +108,16 @@ static keyfade_status start(SSL *ssl, struct connection *c, keyfade_client *clie
     /* OpenSSL would send the early data under that session, with none of our guarantees. */
     if (SSL_get_session(ssl)) return usage("the connection has a session to resume; use a new one");
     bool verifies = SSL_get_verify_mode(ssl) & SSL_VERIFY_PEER;
-    TRY(keyfade_tls_attempt_start(client, purpose, verifies, &c->flight, &c->attempt));
+    keyfade_tls_identity identity = {0};
+    keyfade_status status = find_identity(ssl, c, &identity);
+    if (!status)
+        status = keyfade_tls_attempt_start_with_proofs(client, purpose, verifies,
+                                                       c->key ? &identity : NULL, &c->flight,
+                                                       &c->hello, &c->attempt);
+    free_identity(&identity);
+    TRY(status);
 
+    if (c->key && !verifies) SSL_set_cert_cb(ssl, on_certificate_request, NULL);
     SSL_set_psk_use_session_callback(ssl, use_psk);
     SSL_set_psk_client_callback(ssl, NULL);
     TRY(set_up(SSL_set_min_proto_version(ssl, TLS1_3_VERSION) && set_flight_rules(ssl)));
@@ -80,7 +130,8 @@ static keyfade_status start(SSL *ssl, struct connection *c, keyfade_client *clie
     if (!c->flight.secret.len) return c->phase = HANDSHAKE, KEYFADE_OK;
     TRY(take_secret(ssl, c));
     TRY(set_up(prime(endpoint->throwaway, c)));
-    return add_flight_buffer(ssl);
+    TRY(add_flight_buffer(ssl));
+    return c->key ? make_hello(ssl) : KEYFADE_OK;
 }
 
 /* Finds a client's connection, or starts it. */
@@ -99,17 +150,17 @@ static keyfade_status resume(SSL *ssl, keyfade_client *client, keyfade_tls_purpo
 /* Until this has passed, the server is not trusted and nothing more may be sent. */
 static keyfade_status finish_handshake(SSL *ssl, struct connection *c) {
     if (c->phase != HANDSHAKE) return KEYFADE_OK;
-    TRY(io(ssl, SSL_do_handshake(ssl)));
-    /* An accepted PSK stands in for the certificate: only the key's owner could open it. */
-    bool has_psk = c->psk && SSL_session_reused(ssl);
-    bool accepted = has_psk && SSL_get_early_data_status(ssl) == SSL_EARLY_DATA_ACCEPTED;
-    keyfade_tls_pin pin;
-    if (!has_psk) TRY(pin_of(SSL_get0_peer_certificate(ssl), &pin));
-    TRY(keyfade_tls_attempt_judge(c->attempt, has_psk ? NULL : &pin, accepted, c->answer,
-                                  c->answer_len));
-    if (!accepted) c->early_len = 0;
+    keyfade_status status = io(ssl, SSL_do_handshake(ssl));
+    if (status > KEYFADE_OK && SSL_get_verify_mode(ssl) & SSL_VERIFY_PEER &&
+        SSL_get_verify_result(ssl) != X509_V_OK)
+        keyfade_tls_attempt_distrust(c->attempt);
+    if (c->refusal) return keyfade_tls_fail(c->refusal, c->refusal_message);
+    TRY(status);
+    TRY(judge(ssl, c));
     c->phase = OPEN;
-    return KEYFADE_OK;
+    if (has_accepted_data(ssl, c)) return KEYFADE_OK;
+    c->sent_len = 0;
+    return c->key && c->is_receipt_due ? queue_proof(ssl, c, (keyfade_tls_slice){0}) : KEYFADE_OK;
 }
 
 static keyfade_status end_attempt(struct connection *c) {
@@ -118,19 +169,36 @@ static keyfade_status end_attempt(struct connection *c) {
     return KEYFADE_OK;
 }
 
+static keyfade_status send_flight(SSL *ssl, struct connection *c, const void *data, size_t len) {
+    c->sent_len = len < c->hello.room ? len : c->hello.room;
+    if (c->key && !c->opening->length)
+        TRY(queue_proof(ssl, c, (keyfade_tls_slice){data, c->sent_len}));
+    c->data_has_left = true;
+    TRY(c->key ? send_opening(ssl, c) : write_all(ssl, c, data, c->sent_len));
+    remove_flight_buffer(ssl);
+    c->phase = HANDSHAKE;
+    return KEYFADE_OK;
+}
+
+/* Sends whatever the server does not have yet of the first `len` bytes. */
+static keyfade_status send_data(SSL *ssl, struct connection *c, const char *data, size_t len) {
+    if (len <= c->sent_len) return KEYFADE_OK;
+    c->data_has_left = true;
+    TRY(write_all(ssl, c, data + c->sent_len, len - c->sent_len));
+    c->sent_len = len;
+    return KEYFADE_OK;
+}
+
 static keyfade_status run_connect(SSL *ssl, struct connection *c, const char *data, size_t len) {
-    if (c->phase == EARLY) {
-        c->early_len = len < KEYFADE_TLS_MAX_EARLY_DATA ? len : KEYFADE_TLS_MAX_EARLY_DATA;
-        c->data_has_left = true;
-        TRY(write_all(ssl, c, data, c->early_len));
-        remove_flight_buffer(ssl);
-        c->phase = HANDSHAKE;
-    }
+    if (c->phase == EARLY) TRY(send_flight(ssl, c, data, len));
     TRY(finish_handshake(ssl, c));
-    if (len > c->early_len) {
-        c->data_has_left = true;
-        TRY(write_all(ssl, c, data + c->early_len, len - c->early_len));
-    }
+    /* Only a late proof is answered a round trip later, and the data does not wait for that. */
+    if (!c->key || has_accepted_data(ssl, c)) TRY(read_receipt(ssl, c));
+    TRY(send_opening(ssl, c));
+    TRY(send_data(ssl, c, data, len < MAX_BEFORE_RECEIPT ? len : MAX_BEFORE_RECEIPT));
+    TRY(read_receipt(ssl, c));
+    TRY(send_data(ssl, c, data, len));
+    c->is_usable = true;
     return end_attempt(c);
 }
 
@@ -153,6 +221,8 @@ static keyfade_status run_refresh(SSL *ssl, struct connection *c) {
     TRY(finish_handshake(ssl, c));
     if (!is_refresh(ssl))
         return keyfade_tls_fail(KEYFADE_ERROR_OTHER, "it speaks TLS but is not a keyfade server");
+    TRY(send_opening(ssl, c));
+    TRY(read_receipt(ssl, c));
     keyfade_status status = KEYFADE_OK;
     while (status != KEYFADE_END && c->buffer->length <= KEYFADE_TLS_MAX_REFRESH_LEN) {
         unsigned char part[4096];

@@ -4,8 +4,28 @@ static bool hello_extension(void *ssl, uint16_t type, const uint8_t **body, size
     return SSL_client_hello_get0_ext(ssl, type, body, len) == 1;
 }
 
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* The client's IP address, inside `room`. It is empty unless the connection is on an IP socket. */
+static keyfade_tls_slice client_address(const SSL *ssl, union address *room) {
+    socklen_t len = sizeof *room;
+    int fd = SSL_get_rfd(ssl);
+    int family = fd < 0 || getpeername(fd, &room->any, &len) ? AF_UNSPEC : room->any.sa_family;
+    if (family == AF_INET) return (keyfade_tls_slice){(const uint8_t *)&room->v4.sin_addr, 4};
+    if (family == AF_INET6) return (keyfade_tls_slice){room->v6.sin6_addr.s6_addr, 16};
+    return (keyfade_tls_slice){NULL, 0};
+}
+
 static keyfade_status admit(SSL *ssl, struct connection *c) {
-    TRY(keyfade_tls_server_admit(c->endpoint->server, hello_extension, ssl, &c->flight));
+    union address room;
+    TRY(keyfade_tls_server_greet(c->endpoint->server, hello_extension, ssl,
+                                 client_address(ssl, &room), &c->flight, &c->greeting,
+                                 &c->applicant));
+    TRY(set_access_rules(ssl, c));
     /* Clients without a flight keep the program's own settings. */
     if (c->flight.identity.len) TRY(set_up(set_flight_rules(ssl)));
     return c->flight.secret.len ? take_secret(ssl, c) : KEYFADE_OK;
@@ -17,11 +37,9 @@ static int on_hello(SSL *ssl, int *alert, void *unused) {
     *alert = SSL_AD_HANDSHAKE_FAILURE;
     if (!c || !c->accepting) return SSL_CLIENT_HELLO_ERROR;
     /* A second hello, after HelloRetryRequest, belongs to the first one's flight. */
-    if (!c->hello_seen) c->refusal = admit(ssl, c);
+    if (!c->hello_seen) keep_refusal(c, admit(ssl, c));
     c->hello_seen = true;
-    if (!c->refusal) return SSL_CLIENT_HELLO_SUCCESS;
-    snprintf(c->refusal_message, sizeof c->refusal_message, "%s", keyfade_last_error());
-    return SSL_CLIENT_HELLO_ERROR;
+    return c->refusal ? SSL_CLIENT_HELLO_ERROR : SSL_CLIENT_HELLO_SUCCESS;
 }
 
 /* Early data under a session ticket could be replayed. */
@@ -54,9 +72,12 @@ static int select_protocol(SSL *ssl, const unsigned char **selected, unsigned ch
     return agreed ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-static keyfade_status refuse_client_certificates(int verify_mode) {
-    if (!(verify_mode & SSL_VERIFY_PEER)) return KEYFADE_OK;
-    return usage("a flight skips the client's certificate; authenticate clients in the service");
+static keyfade_status check_required(int verify_mode) {
+    if ((verify_mode & (REQUIRE_CERTIFICATE | SSL_VERIFY_POST_HANDSHAKE)) == REQUIRE_CERTIFICATE)
+        return KEYFADE_OK;
+    return usage(
+        "client certificates cannot be optional; use SSL_VERIFY_PEER with "
+        "SSL_VERIFY_FAIL_IF_NO_PEER_CERT, and without SSL_VERIFY_POST_HANDSHAKE");
 }
 
 /* Pins each self-signed certificate, since any of them may be chosen for a client. */
@@ -84,8 +105,7 @@ static keyfade_status add_names(SSL_CTX *context, keyfade_tls_server *server) {
         for (int i = 0; i < sk_GENERAL_NAME_num(names) && !status; i++) {
             const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
             if (name->type != GEN_DNS) continue;
-            status = keyfade_tls_server_add_name(server, ASN1_STRING_get0_data(name->d.dNSName),
-                                                 (size_t)ASN1_STRING_length(name->d.dNSName));
+            status = keyfade_tls_server_add_name(server, dns_name(name).data, dns_name(name).len);
         }
         GENERAL_NAMES_free(names);
     }
@@ -97,18 +117,26 @@ keyfade_status keyfade_openssl_server(SSL_CTX *context, const char *state_direct
                                       const keyfade_server_options *options) {
     if (!context) return usage("the context is null");
     if (!SSL_CTX_get0_certificate(context)) return usage("give the context its certificate first");
-    TRY(refuse_client_certificates(SSL_CTX_get_verify_mode(context)));
+    bool requires_certificates = SSL_CTX_get_verify_mode(context) & SSL_VERIFY_PEER;
+    size_t chain_callback_offset = 0;
+    if (requires_certificates) {
+        TRY(check_required(SSL_CTX_get_verify_mode(context)));
+        TRY(check_verifier(context, chain_callback_offset = find_chain_callback()));
+    }
     keyfade_tls_pin pins[MAX_PINS];
     size_t pin_count = 0;
     TRY(collect_pins(context, pins, &pin_count));
 
     keyfade_tls_server *server;
-    TRY(keyfade_tls_server_start(state_directory, options, pins, pin_count, &server));
+    TRY(keyfade_tls_server_start_with_proofs(state_directory, options, pins, pin_count,
+                                             requires_certificates, &server));
     struct endpoint *endpoint;
     keyfade_status status = add_names(context, server);
     if (!status) status = new_endpoint(context, &endpoint);
     if (status) return keyfade_close(server), status;
     endpoint->server = server;
+    endpoint->requires_certificates = requires_certificates;
+    endpoint->chain_callback_offset = chain_callback_offset;
     if (options && options->alpn) {
         /* The library has checked that it fits. */
         endpoint->alpn[0] = (unsigned char)strlen(options->alpn);
@@ -118,7 +146,8 @@ keyfade_status keyfade_openssl_server(SSL_CTX *context, const char *state_direct
     SSL_CTX_set_psk_find_session_callback(context, find_psk);
     SSL_CTX_set_allow_early_data_cb(context, allow_early_data, NULL);
     SSL_CTX_set_alpn_select_cb(context, select_protocol, NULL);
-    return add_clearance(context);
+    TRY(add_clearance(context));
+    return add_options(context);
 }
 
 keyfade_status keyfade_openssl_set_alpn_select_cb(SSL_CTX *context,
@@ -131,29 +160,33 @@ keyfade_status keyfade_openssl_set_alpn_select_cb(SSL_CTX *context,
     return KEYFADE_OK;
 }
 
-static keyfade_status serve_key(SSL *ssl, struct connection *c) {
-    if (!c->buffer->length) {
-        keyfade_bytes key;
-        TRY(keyfade_tls_server_refresh(c->endpoint->server, &key));
-        keyfade_status status = append(c->buffer, key.data, key.len);
-        keyfade_bytes_free(&key);
-        TRY(status);
-    }
-    if (!c->buffer_read) TRY(write_all(ssl, c, c->buffer->data, c->buffer->length));
-    c->buffer_read = c->buffer->length;
-    TRY(close_side(ssl));
-    return KEYFADE_END;
+static keyfade_status queue_key(struct connection *c) {
+    keyfade_bytes key;
+    TRY(keyfade_tls_server_refresh(c->endpoint->server, &key));
+    keyfade_status status = append(c->opening, key.data, key.len);
+    keyfade_bytes_free(&key);
+    return status;
 }
 
+/* No connection gets to the program or the key in any other way. */
 static keyfade_status run_accept(SSL *ssl, struct connection *c) {
-    c->accepting = true;
-    keyfade_status status = advance(ssl, c, true);
-    c->accepting = false;
-    if (c->refusal) return keyfade_tls_fail(c->refusal, c->refusal_message);
-    TRY(status);
-    /* A server-name callback may have changed the mode since the context was checked. */
-    if (c->psk) TRY(refuse_client_certificates(SSL_get_verify_mode(ssl)));
-    return is_refresh(ssl) ? serve_key(ssl, c) : KEYFADE_OK;
+    if (!c->is_decided) {
+        c->accepting = true;
+        keyfade_status status = advance(ssl, c, true);
+        c->accepting = false;
+        if (c->refusal) return keyfade_tls_fail(c->refusal, c->refusal_message);
+        TRY(status);
+        TRY(decide(ssl, c));
+        if (!c->refusal && is_refresh(ssl)) TRY(queue_key(c));
+    }
+    if (c->refusal) {
+        if (send_refusal(ssl, c) == KEYFADE_AGAIN) return KEYFADE_AGAIN;
+        return keyfade_tls_fail(c->refusal, c->refusal_message);
+    }
+    TRY(send_opening(ssl, c));
+    if (!is_refresh(ssl)) return c->is_usable = true, KEYFADE_OK;
+    TRY(close_side(ssl));
+    return KEYFADE_END;
 }
 
 keyfade_status keyfade_openssl_accept(SSL *ssl) {

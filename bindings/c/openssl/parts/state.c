@@ -5,6 +5,8 @@ enum phase { EARLY, HANDSHAKE, OPEN, FAILED };
 /* What a context owns: a server, or a client's context for hellos that are never sent. */
 struct endpoint {
     keyfade_tls_server *server;
+    bool requires_certificates;
+    size_t chain_callback_offset;
     unsigned char alpn[256];
     SSL_CTX_alpn_select_cb_func select_other;
     void *select_argument;
@@ -15,19 +17,35 @@ struct connection {
     enum phase phase;
     keyfade_tls_flight flight;
     SSL_SESSION *psk;
-    /* Early data on a server, and a key on its way in either direction. */
+    /* What has been read ahead of the program: a proof and early data, or a receipt or key. */
     BUF_MEM *buffer;
+    /* What is to be written before the program's data: a proof, or a receipt and perhaps a key. */
+    BUF_MEM *opening;
     size_t buffer_read, written;
-
-    const struct endpoint *endpoint;
-    bool accepting, hello_seen;
-    /* Why the hello was refused. OpenSSL's report of that would hide it. */
+    /* The server has promised a receipt. A client clears this once it has read it. */
+    bool is_receipt_due;
+    /* The program may read and write. */
+    bool is_usable;
+    /* Why the peer was refused, or refused us. Later errors would hide it. */
     keyfade_status refusal;
     char refusal_message[256];
 
+    const struct endpoint *endpoint;
+    keyfade_tls_applicant *applicant;
+    keyfade_tls_greeting greeting;
+    keyfade_tls_entry entry;
+    X509 *peer;
+    bool accepting, hello_seen, is_decided, is_closed;
+    size_t discarded;
+
     keyfade_tls_attempt *attempt;
+    keyfade_tls_hello hello;
+    /* The key of the client's certificate, if it has one. */
+    EVP_PKEY *key;
     unsigned char answer[64];
-    size_t answer_len, early_len;
+    size_t answer_len;
+    /* How much of the program's data is in the flight and, after the handshake, has been sent. */
+    size_t sent_len;
     bool data_has_left;
 };
 
@@ -60,6 +78,11 @@ static keyfade_status io(SSL *ssl, int result) {
     return openssl_failed(SSL_is_init_finished(ssl) ? "TLS failed" : "the TLS handshake failed");
 }
 
+static void keep_refusal(struct connection *c, keyfade_status status) {
+    c->refusal = status;
+    if (status) snprintf(c->refusal_message, sizeof c->refusal_message, "%s", keyfade_last_error());
+}
+
 /* Makes an error final, so that not even OpenSSL's own functions can send anything after it. */
 static keyfade_status conclude(SSL *ssl, struct connection *c, keyfade_status status) {
     if (status > KEYFADE_OK) {
@@ -79,9 +102,16 @@ static void free_endpoint(struct endpoint *endpoint) {
 static void free_connection(struct connection *c) {
     if (!c) return;
     keyfade_tls_flight_free(&c->flight);
+    keyfade_bytes_free(&c->entry.receipt);
+    keyfade_bytes_free(&c->entry.name);
+    keyfade_bytes_free(&c->hello.options);
+    keyfade_close(c->applicant);
     keyfade_close(c->attempt);
+    X509_free(c->peer);
+    EVP_PKEY_free(c->key);
     SSL_SESSION_free(c->psk);
     BUF_MEM_free(c->buffer);
+    BUF_MEM_free(c->opening);
     OPENSSL_free(c);
 }
 
@@ -122,7 +152,8 @@ static keyfade_status new_endpoint(SSL_CTX *context, struct endpoint **endpoint)
 /* Drops whatever an SSL kept from before SSL_clear, so that no verdict serves twice. */
 static keyfade_status new_connection(SSL *ssl, struct connection **c) {
     struct connection *old = connection_of(ssl), *new = OPENSSL_zalloc(sizeof *new);
-    bool made = new && (new->buffer = BUF_MEM_new()) && SSL_set_ex_data(ssl, connection_index, new);
+    bool made = new && (new->buffer = BUF_MEM_new()) && (new->opening = BUF_MEM_new()) &&
+                SSL_set_ex_data(ssl, connection_index, new);
     free_connection(made ? old : new);
     *c = made ? new : NULL;
     return set_up(made);
@@ -134,6 +165,10 @@ static keyfade_status live_connection(SSL *ssl, struct connection **c) {
     if (!*c) return usage("the connection was not started by keyfade");
     ERR_clear_error();
     return (*c)->phase == FAILED ? usage("the connection has failed; free it") : KEYFADE_OK;
+}
+
+static keyfade_tls_slice slice_of(const BUF_MEM *buffer) {
+    return (keyfade_tls_slice){(const uint8_t *)buffer->data, buffer->length};
 }
 
 static keyfade_status append(BUF_MEM *buffer, const void *data, size_t len) {

@@ -1,18 +1,20 @@
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keyfade_core::lock;
-use keyfade_flight::access::Policy;
+use keyfade_flight::access::{Policy, is_usable_name};
 use keyfade_flight::admission::Offer;
 use keyfade_flight::budget::Source;
 use keyfade_flight::capacity::Choices;
-use keyfade_flight::endpoint::{Endpoint, Pin};
+use keyfade_flight::endpoint::{Endpoint, Names, Pin};
+use keyfade_flight::offer::Greeting;
 use keyfade_flight::{EarlyData, answer};
 use keyfade_server::{Gate, Overrides, Settings, lock_for_serving};
 use keyfade_vault::Clock;
 
-use super::Flight;
+use super::{Applicant, Flight};
 use crate::forgetful::Forgetful;
 use crate::handles::Object;
 use crate::{Error, Result};
@@ -30,22 +32,47 @@ pub struct Options<'a> {
     pub trust_clock: bool,
 }
 
+/// What the caller does with clients' proofs of identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proofs {
+    /// It knows nothing of them, so clients must send none.
+    Unread,
+    /// It takes them off the stream, and lets anyone in.
+    Stripped,
+    Required,
+}
+
 #[derive(Debug)]
 pub struct Server {
     /// Used only while `owner` is locked, which fails in a forked child.
     gate: Arc<Gate>,
     owner: Forgetful<()>,
     endpoint: Endpoint,
-    certificate_names: Mutex<Vec<String>>,
+    proofs: Proofs,
+    rules: Mutex<Rules>,
+}
+
+#[derive(Debug, Default)]
+struct Rules {
+    certificate_names: Vec<String>,
+    allowed_clients: Vec<String>,
+    /// Made from the two lists when a connection first needs it.
+    policy: Option<Arc<Policy>>,
 }
 
 impl Server {
     /// `pins` are those of certificates for which no authority vouches.
-    pub fn start(directory: &Path, options: Options, pins: Vec<Pin>) -> Result<Self> {
+    pub fn start(
+        directory: &Path,
+        options: Options,
+        pins: Vec<Pin>,
+        proofs: Proofs,
+    ) -> Result<Self> {
         let endpoint = Endpoint {
             alpn: options.alpn.map(Into::into),
             server_name: options.server_name.map(Into::into),
             pins,
+            reads_proofs: proofs != Proofs::Unread,
             ..Endpoint::default()
         };
         endpoint.check_settings().map_err(Error::usage)?;
@@ -63,42 +90,74 @@ impl Server {
             overrides: Overrides { trust_clock: options.trust_clock, new_key: options.new_key },
         };
         let gate = Gate::alone(settings, lock_for_serving(directory)?, endpoint.clone(), false)?;
-        let (owner, certificate_names) = (Forgetful::new(()), Mutex::default());
-        Ok(Self { gate: Arc::new(gate), owner, endpoint, certificate_names })
+        let (owner, rules) = (Forgetful::new(()), Mutex::default());
+        Ok(Self { gate: Arc::new(gate), owner, endpoint, proofs, rules })
     }
 
     /// Tells the server of a name that its certificate is for, which may be a wildcard.
     pub fn add_name(&self, name: &str) -> Result<()> {
         let _owner = self.owner.read()?;
-        lock(&self.certificate_names).push(name.into());
+        let rules = &mut *lock(&self.rules);
+        rules.certificate_names.push(name.into());
+        rules.policy = None;
         Ok(())
     }
 
-    /// Decides the flight in a connection's first ClientHello, if it has one. After an error, drop
-    /// the connection.
-    pub fn admit<'a>(&self, extension: impl Fn(u16) -> Option<&'a [u8]>) -> Result<Flight> {
+    /// Lets in only clients with this name, or another that is given in this way.
+    pub fn allow_client(&self, name: &str) -> Result<()> {
         let _owner = self.owner.read()?;
-        let Some(offer) = Offer::in_extensions(extension) else { return Ok(Flight::default()) };
-        let server_names = self.endpoint.names(lock(&self.certificate_names).clone());
-        let policy = Policy { server_names, client_names: None };
-        let decision =
-            self.gate.admit_blocking(&offer, &policy, Source::Unknown).for_client(&offer);
+        if self.proofs != Proofs::Required {
+            return Err(Error::usage("allowed names need a server that requires certificates"));
+        } else if !is_usable_name(name) {
+            return Err(Error::usage(format_args!("no client can have the name {name:?}")));
+        }
+        let rules = &mut *lock(&self.rules);
+        rules.allowed_clients.push(name.into());
+        rules.policy = None;
+        Ok(())
+    }
+
+    /// Reads a connection's first ClientHello, and decides its flight if it has one. After an error,
+    /// drop the connection.
+    pub fn greet<'a>(
+        &self,
+        extension: impl Fn(u16) -> Option<&'a [u8]>,
+        address: Option<IpAddr>,
+    ) -> Result<(Applicant, Flight)> {
+        let _owner = self.owner.read()?;
+        let (greeting, policy) = (Greeting::in_extensions(&extension), self.policy());
+        let Some(offer) = Offer::in_extensions(extension) else {
+            return Ok((Applicant::new(policy, greeting, None), Flight::default()));
+        };
+        let source = address.map_or(Source::Unknown, Source::Address);
+        let decision = self.gate.admit_blocking(&offer, &policy, source).for_client(&offer);
         let decision = decision.map_err(|reason| Error::other(EarlyData::Rejected(reason)))?;
-        let verdict = decision.verdict();
-        Ok(Flight {
+        let (verdict, key) = (decision.verdict(), offer.checked_key(&self.gate.keys().catalog()));
+        let flight = Flight {
             identity: offer.identity,
             secret: decision.accepted(),
             alpn: self.endpoint.alpn.clone().unwrap_or_default(),
             extension: answer::encode(verdict.after_handshake(true)),
             extension_if_dropped: answer::encode(verdict.after_handshake(false)),
             ..Flight::default()
-        })
+        };
+        Ok((Applicant::new(policy, greeting, key), flight))
     }
 
     /// What to send to a client that asks for the key.
     pub fn refresh(&self) -> Result<Vec<u8>> {
         let _owner = self.owner.read()?;
         Ok(self.gate.refresh().to_bytes())
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        let Rules { certificate_names, allowed_clients, policy } = &mut *lock(&self.rules);
+        let make = || Policy {
+            server_names: self.endpoint.names(certificate_names.clone()),
+            client_names: (self.proofs == Proofs::Required)
+                .then(|| Names::new(allowed_clients.clone())),
+        };
+        policy.get_or_insert_with(|| make().into()).clone()
     }
 }
 
