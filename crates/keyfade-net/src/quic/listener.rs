@@ -243,8 +243,9 @@ impl Shared {
         let finishing = async {
             let _ = timeout_at(deadline, handshake).await;
             drop(pending);
-            let data = connection.handshake_data().and_then(|data| data.downcast().ok());
-            if let Some(data) = data.filter(|data: &Box<HandshakeData>| data.finished) {
+            let data =
+                connection.handshake_data().and_then(|data| data.downcast::<HandshakeData>().ok());
+            if let Some(data) = data.filter(|data| data.finished) {
                 confirm.send_replace(true);
                 self.widen(connection.clone());
                 return Ok(data.handshake);
