@@ -59,8 +59,8 @@ run "$new" connect "$address" --server-name localhost --ca ca.pem --cache issued
 stop server
 
 # A released server never gets a proof, which it would pass to its service.
-start server "$old" "${serve[@]}" --state plain "${options[@]}"
-run "$new" connect "$address" --server-key plain/server.pub --cert issued.pem --cert-key issued-key.pem \
+start server "$old" "${serve[@]}" --state anonymous "${options[@]}"
+run "$new" connect "$address" --server-key anonymous/server.pub --cert issued.pem --cert-key issued-key.pem \
     --cache certified <request
 grep -q '200 OK' out
 stop server

@@ -255,5 +255,6 @@ fn sample_catalog() -> Catalog {
         schedule: key.schedule(),
         lineage: Lineage::default(),
         ml_kem: Default::default(),
+        rated_flights: 2,
     }
 }

@@ -153,20 +153,26 @@ impl Flight {
     /// Checks a flight against the current and retired keys. A failure is final, except that a server
     /// of a cluster may try an [unknown key](Decision::is_unknown_key) again with a newer catalog.
     pub fn check(offer: &Offer, catalog: &Catalog, policy: &Policy) -> Result<Self, Decision> {
-        if policy.requires_certificate() {
-            // Only certified clients get the public key, so this keeps strangers from the slots.
-            offer.key_check.ok_or(Admission::Withhold(Reason::Anonymous))?;
-            offer.checked_key(catalog).ok_or(Admission::Withhold(Reason::UnknownKey))?;
-        }
+        // Only certified clients get the public key, so its check keeps strangers from its slots.
+        let checked_key = match policy.requires_certificate() {
+            true if offer.key_check.is_none() => {
+                return Err(Admission::Withhold(Reason::Anonymous));
+            }
+            true => {
+                Some(offer.checked_key(catalog).ok_or(Admission::Withhold(Reason::UnknownKey))?)
+            }
+            false => None,
+        };
+        let mut keys =
+            catalog.keys().filter(|(key, _)| checked_key.is_none_or(|it| it == *key.id()));
         let damaged = Admission::Withhold(Reason::Damaged);
         let Ok((ml_kem, inner)) = ml_kem::Ciphertext::split(&offer.ciphertext) else {
             return Err(damaged);
         };
-        let verified =
-            catalog.keys().find_map(|(key, schedule)| match Ciphertext::verify(key, inner) {
-                Err(keyfade_puncture::Error::WrongKey) => None,
-                result => Some((key.clone(), schedule, result)),
-            });
+        let verified = keys.find_map(|(key, schedule)| match Ciphertext::verify(key, inner) {
+            Err(keyfade_puncture::Error::WrongKey) => None,
+            result => Some((key.clone(), schedule, result)),
+        });
         let (key, schedule, ciphertext) =
             verified.ok_or(Admission::Withhold(Reason::UnknownKey))?;
         let ciphertext = ciphertext.map_err(|_| damaged)?;

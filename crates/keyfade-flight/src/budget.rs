@@ -8,13 +8,15 @@ use std::net::IpAddr;
 
 use keyfade_core::hosts::host_address;
 use keyfade_core::time::WallTime;
-use keyfade_puncture::Filter;
 
 use crate::admission::{Flight, KeyDigest};
 use crate::catalog::Catalog;
 
 /// A source may send as many flights as would, alone, make this share of later flights fall back.
 const FAILURE_RATE: f64 = 0.01;
+/// It may always send this many times the load that the epoch was sized for, since one NAT or balancer
+/// may carry all of that.
+const HEADROOM: f64 = 1.5;
 /// Tags take memory, so after this many in one epoch, flights erase their slots again.
 const MAX_SPARED: u32 = 1 << 17;
 
@@ -69,7 +71,7 @@ impl Budgets {
             return;
         }
         let spent = spending.by_source.entry(source).or_default();
-        if *spent < flights_per_source(filter) {
+        if *spent < flights_per_source(catalog) {
             *spent += 1;
         } else if spending.spared < MAX_SPARED {
             spending.spared += 1;
@@ -80,7 +82,7 @@ impl Budgets {
     /// Whether QUIC clients must prove their address before their flights are looked at.
     pub fn wants_address_proof(&mut self, catalog: &Catalog, now: WallTime) -> bool {
         self.forget_closed(catalog, now);
-        let budget = flights_per_source(catalog.key.filter());
+        let budget = flights_per_source(catalog);
         let mut in_use = self.epochs.range(catalog.schedule.pick(now)..);
         in_use.any(|(_, spending)| spending.by_source.get(&Source::Unproved) >= Some(&budget))
     }
@@ -94,10 +96,11 @@ impl Budgets {
     }
 }
 
-/// How many flights one source may send in an epoch. With the default failure rate and k, that is 1.6
-/// times the load that the whole epoch was sized for.
-pub fn flights_per_source(filter: Filter) -> u32 {
+/// How many flights one source may send in an epoch of the catalog's current key.
+pub fn flights_per_source(catalog: &Catalog) -> u32 {
+    let filter = catalog.key.filter();
     let hashes = f64::from(filter.hashes());
     let erased_share = FAILURE_RATE.powf(hashes.recip());
-    (-(-erased_share).ln_1p() * f64::from(filter.slots()) / hashes).ceil() as u32
+    let harmless = -(-erased_share).ln_1p() * f64::from(filter.slots()) / hashes;
+    harmless.max(HEADROOM * catalog.rated_flights as f64).ceil() as u32
 }

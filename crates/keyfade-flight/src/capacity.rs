@@ -6,6 +6,7 @@ use keyfade_core::time::{DAY, millis};
 use keyfade_puncture::bfe::Scheme;
 use keyfade_puncture::{Error, Filter, TimeTree};
 
+use crate::catalog::Catalog;
 use crate::schedule::Timing;
 use crate::server_state::ServerState;
 
@@ -132,6 +133,11 @@ impl Sizing {
             Scheme::TbBfe => 0,
             _ => millis(DAY).div_ceil(millis(self.timing.epoch)).clamp(4, MAX_LISTED_AHEAD),
         }
+    }
+
+    /// Adds the load that this was sized for to a catalog. A key does not record it.
+    pub(crate) fn rate(&self, catalog: Catalog) -> Catalog {
+        Catalog { rated_flights: self.punctures, ..catalog }
     }
 
     /// Whether a stored key was made for this.

@@ -18,6 +18,8 @@ pub struct Catalog {
     pub lineage: Lineage,
     /// The current key's ML-KEM keys. They are the catalog's only secret.
     pub ml_kem: KeyPairs,
+    /// How many flights an epoch was sized for. It is zero until a running keeper has said.
+    pub rated_flights: u64,
 }
 
 /// What came before a key.
@@ -72,6 +74,7 @@ impl Catalog {
         put_sized(&mut bytes, &self.key.to_bytes());
         self.schedule.write(&mut bytes);
         self.lineage.write(&mut bytes);
+        bytes.extend(self.rated_flights.to_be_bytes());
         let sealed = seal(&bytes, &self.ml_kem.to_bytes());
         [bytes, sealed].concat()
     }
@@ -84,13 +87,14 @@ impl Catalog {
         let (mut reader, version) = Reader::open_versioned(Kind::Catalog, bytes)?;
         let (key, schedule) = read_key(&mut reader)?;
         let lineage = Lineage::read(&mut reader)?;
+        let rated_flights = if version == 1 { 0 } else { reader.u64()? };
         let ml_kem = if version == 1 {
             reader.finish().map(|()| KeyPairs::default())?
         } else {
             let (public, sealed) = bytes.split_at(bytes.len() - reader.rest().len());
             KeyPairs::from_bytes(&unseal(public, sealed).ok_or(DecodeError::Invalid("seal"))?)?
         };
-        Ok(Self { key, schedule, lineage, ml_kem })
+        Ok(Self { key, schedule, lineage, ml_kem, rated_flights })
     }
 }
 

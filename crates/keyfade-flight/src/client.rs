@@ -44,6 +44,8 @@ pub struct Start {
     pub cached: Option<KnownServer>,
     pub trust: TrustId,
     pub boot_id: BootId,
+    /// The client has revocation lists, so it checks the certificate before its first flight.
+    pub checks_first: bool,
 }
 
 /// Who judges the server's certificate.
@@ -128,9 +130,16 @@ pub enum Failure {
 
 impl Client {
     /// A cached key comes before the provisioned one for good, since it may have replaced that.
-    pub fn new(Start { provisioned, cached, trust, boot_id }: Start, now: Reading) -> Self {
+    pub fn new(
+        Start { provisioned, cached, trust, boot_id, checks_first }: Start,
+        now: Reading,
+    ) -> Self {
         let provisioned_pins = provisioned.iter().flat_map(KeyFields::pins).copied().collect();
         let mut known = cached.or(provisioned.map(|key| KnownServer::provisioned(key, trust, now)));
+        known
+            .iter_mut()
+            .filter(|it| checks_first && !it.is_fetched())
+            .for_each(KnownServer::mark_stale);
         let is_unsaved = known.as_mut().is_some_and(|known| known.resume(boot_id, now));
         let (was_cleared, next_check) = (false, BootTime::ZERO);
         Self { provisioned_pins, known, is_unsaved, trust, boot_id, was_cleared, next_check }

@@ -140,7 +140,7 @@ impl<S> Keeper<S> {
         Self {
             sizing,
             placement,
-            stored: (state.catalog(), state.key.next_epoch()),
+            stored: (sizing.rate(state.catalog()), state.key.next_epoch()),
             state,
             task: first_slots.map_or(Task::Idle, Task::InstallingFirst),
             installing: None,
@@ -213,7 +213,7 @@ impl<S> Keeper<S> {
             }
             _ => {}
         }
-        let catalog = self.state.catalog();
+        let catalog = self.sizing.rate(self.state.catalog());
         self.is_published &= catalog == self.stored.0;
         (self.stored, self.is_spent_reported) = ((catalog, self.state.key.next_epoch()), false);
     }

@@ -130,6 +130,11 @@ impl KnownServer {
         self.is_stale = true;
     }
 
+    /// Whether the key came from a refresh, and so under a certificate that was checked.
+    pub fn is_fetched(&self) -> bool {
+        self.is_fetched
+    }
+
     /// Whether early data waits for a refresh, or soon will.
     pub fn needs_refresh(&self, trust: &TrustId, now: Reading) -> bool {
         let epochs = self.key().kem().epochs();

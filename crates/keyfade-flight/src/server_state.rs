@@ -24,7 +24,13 @@ pub struct ServerState {
 impl ServerState {
     pub fn catalog(&self) -> Catalog {
         let (key, lineage) = (self.key.public_key().clone(), self.lineage.clone());
-        Catalog { key, schedule: self.schedule, lineage, ml_kem: self.ml_kem.clone() }
+        Catalog {
+            key,
+            schedule: self.schedule,
+            lineage,
+            ml_kem: self.ml_kem.clone(),
+            rated_flights: 0,
+        }
     }
 
     pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {

@@ -1,17 +1,21 @@
 //! The certificate authorities and revocation lists that judge a peer's certificate.
 
+use std::cmp::Ordering;
+use std::ops::Range;
 use std::path::Path;
 
 use keyfade_core::hash;
+use keyfade_core::time::WallTime;
 use keyfade_flight::known_server::TrustId;
-use openssl::asn1::Asn1Time;
+use keyfade_flight::schedule::END_OF_TIME;
+use keyfade_vault::platform;
 use openssl::error::ErrorStack;
 use openssl::stack::Stack;
 use openssl::x509::store::{X509Store, X509StoreBuilder, X509StoreRef};
 use openssl::x509::verify::{X509VerifyFlags, X509VerifyParam};
 use openssl::x509::{X509, X509Crl, X509PurposeId, X509StoreContext, X509VerifyResult};
 
-use crate::error::{Error, ErrorKind, Internal};
+use crate::error::{Error, ErrorKind};
 use crate::pem;
 use crate::tls::ffi;
 
@@ -20,6 +24,8 @@ const SECURITY_LEVEL: i32 = 2;
 
 pub(crate) struct Authorities {
     certificates: Vec<X509>,
+    /// In a file without a root, the intermediates are trusted in its place.
+    has_root: bool,
     revocation_lists: Vec<X509Crl>,
 }
 
@@ -32,8 +38,30 @@ impl Authorities {
                 "this system lists no certificate authorities; name a CA file or the server's key";
             return Err(Error::new(ErrorKind::Local, message));
         };
-        let revocation_lists = crl_file.map_or(Ok(Vec::new()), current_revocation_lists)?;
-        Ok(Self { certificates: pem::certificates(&path)?, revocation_lists })
+        let certificates = pem::certificates(&path)?;
+        let has_root = certificates.iter().any(|it| it.issued(it) == X509VerifyResult::OK);
+        if !has_root && !certificates.iter().any(ffi::x509::is_authority) {
+            let message =
+                format!("{path:?} holds no authority's certificate; name the file of its issuer");
+            return Err(Error::new(ErrorKind::Local, message));
+        }
+        let revocation_lists = crl_file.map_or(Ok(Vec::new()), pem::revocation_lists)?;
+        let authorities = Self { certificates, has_root, revocation_lists };
+        crl_file.map_or(Ok(()), |path| authorities.check_lists(path)).map(|()| authorities)
+    }
+
+    /// Whether any list's issuer is among the authorities. If not, no list's signature was checked.
+    pub(crate) fn knows_a_list_s_issuer(&self) -> bool {
+        self.revocation_lists.iter().any(|list| self.issuers_of(list).next().is_some())
+    }
+
+    /// The issuer and end of each list that has expired, or is in the last tenth of its life.
+    pub(crate) fn ending_lists(&self, now: WallTime) -> impl Iterator<Item = (String, WallTime)> {
+        self.revocation_lists.iter().filter_map(move |list| {
+            let life = life_of(list);
+            (now + life.end.since(life.start) / 10 >= life.end)
+                .then(|| (format!("{:?}", list.issuer_name()), life.end))
+        })
     }
 
     /// A hash of the authorities alone, and one that also covers the revocation lists.
@@ -48,11 +76,40 @@ impl Authorities {
     /// checked if there is a list from its own issuer.
     pub(crate) fn store(&self, purpose: X509PurposeId) -> Result<X509Store, ErrorStack> {
         let mut store = new_store(&self.certificates, purpose)?;
+        if !self.has_root {
+            store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
+        }
         if !self.revocation_lists.is_empty() {
             store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)?;
             ffi::x509::add_revocation_lists(&mut store, &self.revocation_lists)?;
         }
         Ok(store.build())
+    }
+
+    /// Refuses a file under which no certificate could pass. One stale list among others is no reason,
+    /// since that would keep the others' revocations from taking effect.
+    fn check_lists(&self, path: &Path) -> Result<(), Error> {
+        let is_forged = |list: &&X509Crl| {
+            let signs = |issuer: &X509| {
+                issuer.public_key().and_then(|key| list.verify(&key)).unwrap_or(false)
+            };
+            self.issuers_of(list).next().is_some() && !self.issuers_of(list).any(signs)
+        };
+        let now = platform::read_clocks().wall;
+        let problem = if let Some(list) = self.revocation_lists.iter().find(is_forged) {
+            format!("the list from {:?} is not signed by that authority's key", list.issuer_name())
+        } else if !self.revocation_lists.iter().any(|list| life_of(list).contains(&now)) {
+            "each list has expired or is not valid yet; get a current one".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Local, format_args!("cannot use {path:?}: {problem}")))
+    }
+
+    fn issuers_of(&self, list: &X509Crl) -> impl Iterator<Item = &X509> {
+        let is_issuer =
+            |it: &&X509| it.subject_name().try_cmp(list.issuer_name()).is_ok_and(Ordering::is_eq);
+        self.certificates.iter().filter(is_issuer)
     }
 }
 
@@ -90,11 +147,7 @@ fn new_store(trusted: &[X509], purpose: X509PurposeId) -> Result<X509StoreBuilde
     Ok(store)
 }
 
-fn current_revocation_lists(path: &Path) -> Result<Vec<X509Crl>, Error> {
-    let (lists, now) = (pem::revocation_lists(path)?, Asn1Time::days_from_now(0).or_fail()?);
-    if let Some(end) = lists.iter().filter_map(|list| list.next_update()).find(|&end| end < now) {
-        let message = format!("a revocation list in {path:?} expired on {end}; get a current one");
-        return Err(Error::new(ErrorKind::Local, message));
-    }
-    Ok(lists)
+fn life_of(list: &X509Crl) -> Range<WallTime> {
+    let end = list.next_update().and_then(pem::wall_time);
+    pem::wall_time(list.last_update()).unwrap_or_default()..end.unwrap_or(END_OF_TIME)
 }

@@ -7,7 +7,7 @@ use keyfade_core::DecodeError;
 use keyfade_core::time::{DAY, WallTime};
 use keyfade_flight::endpoint::Pin;
 use keyfade_vault::files;
-use openssl::asn1::Asn1Time;
+use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
 use openssl::pkey::{HasPublic, PKey, PKeyRef, Private, Public};
 use openssl::x509::{X509, X509Crl};
@@ -90,7 +90,11 @@ fn read<T>(path: &Path, what: &str, parse: impl FnOnce(&[u8]) -> Option<T>) -> R
 
 /// When a certificate expires.
 pub(crate) fn end_of(certificate: &X509) -> Option<WallTime> {
-    let since_1970 = Asn1Time::from_unix(0).ok()?.diff(certificate.not_after()).ok()?;
+    wall_time(certificate.not_after())
+}
+
+pub(crate) fn wall_time(time: &Asn1TimeRef) -> Option<WallTime> {
+    let since_1970 = Asn1Time::from_unix(0).ok()?.diff(time).ok()?;
     let (days, seconds) = (since_1970.days.try_into().ok()?, since_1970.secs.try_into().ok()?);
     Some(WallTime::ZERO + DAY.saturating_mul(days) + Duration::from_secs(seconds))
 }

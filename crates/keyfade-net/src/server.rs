@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keyfade_core::lock;
-use keyfade_core::time::{DAY, WallTime};
+use keyfade_core::time::WallTime;
 use keyfade_flight::ServerKey;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
 use keyfade_flight::budget::Source;
@@ -31,9 +31,6 @@ use crate::stream::{Pause, Phase, Stream};
 use crate::tls;
 use crate::tls::server::Handshake;
 
-/// How long before its certificate expires a server starts to warn.
-const EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
-
 /// Accepts TLS connections, with early data from clients that know its key.
 ///
 /// It owns a state directory, and derives each epoch's slots in the background. Clones share one
@@ -47,7 +44,8 @@ struct Inner {
     credentials: Mutex<Arc<Credentials>>,
     gate: Gate,
     counters: Counters,
-    next_expiry_warning: Mutex<WallTime>,
+    /// When to look at the certificate's end next, and at those of the revocation lists.
+    next_expiry_checks: Mutex<[WallTime; 2]>,
     clock: Clock,
 }
 
@@ -149,21 +147,12 @@ impl Server {
     pub(crate) fn begin_handshake(&self) -> Arc<Credentials> {
         let credentials = self.credentials();
         self.0.counters.count_handshake();
-        self.warn_daily_of_expiry(credentials.expires);
+        self.warn_of_expiry(&credentials);
         credentials
     }
 
     pub(crate) fn wants_address_proof(&self) -> bool {
         self.0.gate.wants_address_proof()
-    }
-
-    fn warn_daily_of_expiry(&self, expires: WallTime) {
-        let (now, mut next) = (self.0.clock.read().wall, lock(&self.0.next_expiry_warning));
-        if now + EXPIRY_NOTICE >= expires && *next <= now {
-            *next = now + DAY;
-            let days = expires.since(now).as_secs() / DAY.as_secs();
-            tracing::warn!("the certificate has {days} days left; renew and reload it");
-        }
     }
 
     fn credentials(&self) -> Arc<Credentials> {

@@ -63,7 +63,7 @@ impl ClientBuilder {
     }
 
     /// A file of revocation lists, in PEM or DER, for the server's certificate. It must have a current
-    /// one from that certificate's issuer.
+    /// one from that certificate's issuer. The client then sends no early data before its first refresh.
     pub fn crl_file(mut self, path: impl AsRef<Path>) -> Self {
         self.files.crl = Some(path.as_ref().to_owned());
         self
@@ -153,6 +153,7 @@ impl ClientBuilder {
             provisioned: self.key,
             cached: cache.as_ref().and_then(Cache::load),
             trust: judge.id,
+            checks_first: self.files.crl.is_some(),
             boot_id: platform::boot_id().unwrap_or_default(),
         };
         Ok(Client(Arc::new(Inner {

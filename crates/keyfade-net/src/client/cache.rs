@@ -1,6 +1,7 @@
 //! What a client remembers about its server between runs. Losing it costs one refresh.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Once};
 
 use data_encoding::HEXLOWER;
 use keyfade_core::hash;
@@ -15,6 +16,7 @@ pub(super) struct Cache {
     /// Where version 1 kept a key that was fetched under these authorities.
     version_1_file: PathBuf,
     authorities_id: TrustId,
+    warning: Arc<Once>,
 }
 
 impl Cache {
@@ -32,7 +34,8 @@ impl Cache {
             let name = hash::short::<32>("cache-name", &[&origin[..], &[last]].concat());
             directory.join(HEXLOWER.encode(&name))
         };
-        Self { file: file(pins), version_1_file: file(&authorities_id), authorities_id, directory }
+        let (file, version_1_file) = (file(pins), file(&authorities_id));
+        Self { directory, file, version_1_file, authorities_id, warning: Arc::new(Once::new()) }
     }
 
     pub(super) fn load(&self) -> Option<KnownServer> {
@@ -48,7 +51,7 @@ impl Cache {
             files::replace(&cache.file, &bytes)
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
-            tracing::warn!("the server's key is not cached: {error}");
+            self.warning.call_once(|| tracing::warn!("the server's key is not cached: {error}"));
         }
     }
 }

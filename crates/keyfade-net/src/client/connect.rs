@@ -118,7 +118,7 @@ impl Client {
             Some(_) => self.0.early_data && self.protocol().wants_refresh(self.now()),
         };
         if is_due || self.protocol().has_unsaved() {
-            self.maintain_in_background(is_due);
+            self.maintain_in_background(is_due, outcome.is_none());
         }
     }
 }

@@ -45,15 +45,17 @@ impl Client {
     }
 
     /// Brings the cache up to date, and then refreshes if asked to. That order lets the next run count
-    /// from the key's first use even if the refresh is stalled.
-    pub(super) fn maintain_in_background(&self, refresh: bool) {
+    /// from the key's first use even if the refresh is stalled. After a failure, which the caller has
+    /// heard of, it logs no warning.
+    pub(super) fn maintain_in_background(&self, refresh: bool, after_failure: bool) {
         let Ok(turn) = self.0.refreshing.clone().try_lock_owned() else { return };
         let client = self.clone();
         tokio::spawn(async move {
             client.update_cache().await;
             match if refresh { client.fetch().await.err() } else { None } {
                 Some(error)
-                    if matches!(error.kind(), ErrorKind::Untrusted | ErrorKind::Damaged) =>
+                    if !after_failure
+                        && matches!(error.kind(), ErrorKind::Untrusted | ErrorKind::Damaged) =>
                 {
                     tracing::warn!("cannot refresh the server's key: {error}");
                 }

@@ -3,6 +3,8 @@
 use std::io;
 
 use keyfade_core::lock;
+use keyfade_flight::Refusal;
+use keyfade_flight::access::refusal_for;
 use keyfade_flight::client::{Failure, Handshake, Outcome, Sent, ServerProof, Trust};
 use openssl::ssl::SslRef;
 use openssl::x509::X509VerifyResult;
@@ -49,10 +51,15 @@ impl Client {
             Error::new(ErrorKind::Untrusted, message)
         };
         if self.0.trust == Trust::Authorities && ssl.verify_result() != X509VerifyResult::OK {
+            let advice = match refusal_for(ssl.verify_result().as_raw()) {
+                Refusal::Expired => "check this machine's clock, or have the certificate renewed",
+                Refusal::Revoked => "the server needs a new one",
+                Refusal::NoRevocationList => "get a current revocation list from its issuer",
+                _ => "check the server's name, or name its CA or its server.pub",
+            };
+            let cause = ssl.verify_result().error_string();
             return Err(untrusted(format!(
-                "the server's certificate is not trusted: {}; check the server's name, or name its \
-                 CA or its server.pub",
-                ssl.verify_result().error_string()
+                "the server's certificate is not trusted: {cause}; {advice}"
             )));
         }
         result.map_err(Error::handshake)?;

@@ -134,8 +134,8 @@ impl ServerBuilder {
 
     /// A PEM file with the authorities that clients trust, to check the server's own chain against.
     ///
-    /// Without it, the chain must lead to one of the system's authorities, or else end at the same
-    /// issuer as the last chain that this directory served.
+    /// Without it, the chain must lead to one of the system's authorities, or else reach the issuer
+    /// at which this directory's last chain ended.
     pub fn ca_file(mut self, path: impl AsRef<Path>) -> Self {
         self.source.ca = Some(path.as_ref().to_owned());
         self
@@ -220,7 +220,7 @@ impl ServerBuilder {
             credentials: Mutex::new(credentials),
             gate: gate.or_fail()?,
             counters: Default::default(),
-            next_expiry_warning: Default::default(),
+            next_expiry_checks: Default::default(),
             clock,
         })))
     }
@@ -241,6 +241,15 @@ impl ServerBuilder {
         }
         if let Some(name) = allowed.iter().find(|name| !is_usable_name(name)) {
             return refuse(format!("no client can have the name {name:?}"));
+        }
+        let has_stray_star = |name: &&String| name.strip_prefix("*.").unwrap_or(name).contains('*');
+        if let Some(name) = allowed.iter().find(has_stray_star) {
+            return refuse(format!(
+                "in the allowed name {name:?}, a * can only be the first label, as in *.example.com"
+            ));
+        }
+        if let Some(name) = allowed.iter().find(|name| name.contains(',')) {
+            tracing::warn!("{name:?} is taken as one allowed name; give several names one by one");
         }
         let chose = self.choices != Choices::default() || self.overrides != Overrides::default();
         if chose && matches!(self.store.0, Kind::Redis(_)) {

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use keyfade_flight::endpoint::Pin;
 use keyfade_vault::files;
+use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
+use openssl::x509::{GeneralName, X509Ref};
 use zeroize::Zeroizing;
 
 use crate::error::{Error, Internal};
@@ -41,7 +43,9 @@ impl CertifiedKey {
         let mut certificate = Self { chain: pem::certificates(&path).unwrap_or_default(), key };
         let fits = !certificate.chain.is_empty()
             && certificate.matches_key()
-            && name.is_none_or(|name| certificate.names().iter().any(|known| known == name));
+            && name.is_none_or(|name| {
+                names_in(&certificate.chain[0]).iter().any(|known| known == name)
+            });
         if !fits {
             certificate.chain = vec![sign(&certificate.key, name).or_fail()?];
             files::replace(&path, &certificate.chain[0].to_pem().or_fail()?).or_fail()?;
@@ -52,7 +56,12 @@ impl CertifiedKey {
     /// A self-signed certificate for the directory's own key, if it has one. No file is changed.
     pub(super) fn left_in(directory: &Path) -> Result<Option<Self>, Error> {
         let Ok(key) = pem::private_key(&directory.join(KEY)) else { return Ok(None) };
-        Ok(Some(Self { chain: vec![sign(&key, None).or_fail()?], key }))
+        // The one on disk has the name that pinned clients ask for.
+        let on_disk = Self::load(&directory.join(CERTIFICATE), &directory.join(KEY));
+        Ok(Some(match on_disk.ok().filter(Self::is_self_signed) {
+            Some(on_disk) => on_disk,
+            None => Self { chain: vec![sign(&key, None).or_fail()?], key },
+        }))
     }
 
     pub(super) fn is_self_signed(&self) -> bool {
@@ -76,22 +85,21 @@ impl CertifiedKey {
         }
         Ok(pins)
     }
+}
 
-    pub(super) fn common_names(&self) -> Vec<String> {
-        let entries = self.chain[0].subject_name().entries_by_nid(openssl::nid::Nid::COMMONNAME);
-        entries.filter_map(|entry| entry.data().to_string().ok()).collect()
-    }
-
-    /// The host names and addresses that the certificate is for.
-    pub(super) fn names(&self) -> Vec<String> {
-        let names = self.chain[0].subject_alt_names().into_iter().flatten();
-        let text = |name: openssl::x509::GeneralName| match name.ipaddress() {
-            Some(&[a, b, c, d]) => Some(IpAddr::from([a, b, c, d]).to_string()),
-            Some(octets) => Some(IpAddr::from(<[u8; 16]>::try_from(octets).ok()?).to_string()),
-            None => name.dnsname().map(String::from),
-        };
-        names.filter_map(text).collect()
-    }
+/// The host names and addresses that a certificate is for. Without alternative names, OpenSSL falls back
+/// on the common name.
+pub(super) fn names_in(certificate: &X509Ref) -> Vec<String> {
+    let Some(alternatives) = certificate.subject_alt_names() else {
+        let entries = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
+        return entries.filter_map(|entry| entry.data().to_string().ok()).collect();
+    };
+    let text = |name: GeneralName| match name.ipaddress() {
+        Some(&[a, b, c, d]) => Some(IpAddr::from([a, b, c, d]).to_string()),
+        Some(octets) => Some(IpAddr::from(<[u8; 16]>::try_from(octets).ok()?).to_string()),
+        None => name.dnsname().map(String::from),
+    };
+    alternatives.into_iter().filter_map(text).collect()
 }
 
 /// The spare's public half stays in the directory when its private half goes offline.

@@ -21,6 +21,12 @@ pub(super) struct ClientAuthorities {
 impl ClientAuthorities {
     pub(super) fn load(ca_file: &Path, crl_file: Option<&Path>) -> Result<Self, Error> {
         let authorities = Authorities::load(Some(ca_file), crl_file)?;
+        if let Some(path) = crl_file.filter(|_| !authorities.knows_a_list_s_issuer()) {
+            tracing::warn!(
+                "no list in {path:?} is from an authority in {ca_file:?}; unless one is from the \
+                 intermediate that issues clients' certificates, every client will be refused"
+            );
+        }
         Ok(Self { store: authorities.store(X509PurposeId::SSL_CLIENT).or_fail()?, authorities })
     }
 

@@ -8,6 +8,7 @@ use keyfade_core::time::WallTime;
 use keyfade_flight::access::Policy;
 use keyfade_flight::endpoint::Names;
 
+use super::certificate::names_in;
 use super::client_authorities::ClientAuthorities;
 use super::presentation::Presentation;
 use crate::error::{Error, Internal};
@@ -46,7 +47,8 @@ impl Credentials {
         rules: &ClientRules,
     ) -> Result<Arc<Self>, Error> {
         let Presentation { certificate, pinned, endpoint } = &*presentation;
-        let names = [certificate].into_iter().chain(pinned).flat_map(|it| it.names()).collect();
+        let names =
+            [certificate].into_iter().chain(pinned).flat_map(|it| names_in(&it.chain[0])).collect();
         let policy = Arc::new(Policy {
             server_names: endpoint.names(names),
             client_names: rules.ca.as_ref().map(|_| Names::new(rules.allowed.clone())),

@@ -1,6 +1,6 @@
 //! The certificates that a server presents, checked as its clients will check them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use keyfade_flight::ServerKey;
 use keyfade_flight::endpoint::{Endpoint, Names};
@@ -8,12 +8,13 @@ use keyfade_flight::server_key::KeyFields;
 use keyfade_vault::files;
 use openssl::x509::{X509, X509PurposeId, X509VerifyResult};
 
+use super::certificate::names_in;
 use crate::authorities::{self, Authorities};
 use crate::error::{Error, ErrorKind, Internal};
 use crate::pem::{self, CertifiedKey};
 
-/// The last certificate of the last chain that was accepted. It names the root that clients trust.
-const CHAIN_END: &str = "chain-end.pem";
+/// The last chain from a CA that was accepted. It shows which root and names clients rely on.
+const LAST_CHAIN: &str = "last-chain.pem";
 const LEAVE_BEHIND: &str =
     "to do without the clients that have the present server.pub, delete that file and restart";
 
@@ -82,12 +83,20 @@ impl Source {
         let (pins, known_name) =
             published.map_or((&[][..], None), |key| (key.pins(), key.server_name()));
         let mut endpoint = Endpoint { pins: pins.into(), ..self.endpoint.clone() };
+        endpoint.server_name = endpoint.server_name.or(known_name.map(String::from));
+        let last_chain =
+            published.and_then(|_| pem::certificates(&self.directory.join(LAST_CHAIN)).ok());
+        check_names(&certificate.chain[0], endpoint.server_name.as_deref(), last_chain.as_deref())?;
         let mut pinned = CertifiedKey::left_in(&self.directory)?;
         if pins.is_empty() {
-            endpoint.server_name = self.name_for(&certificate, known_name)?;
+            // With pins, no name is added. Pinned clients may ask for any, and must still get early data.
+            let named = |name| Endpoint { server_name: Some(name), ..endpoint.clone() };
+            let first = names_in(&certificate.chain[0])
+                .into_iter()
+                .map(named)
+                .find(|it| it.check().is_ok());
+            endpoint = first.filter(|_| endpoint.server_name.is_none()).unwrap_or(endpoint);
         } else {
-            // Pinned clients check no name, and those that they ask for must still get early data.
-            endpoint.server_name = endpoint.server_name.or(known_name.map(String::from));
             let is_pinned = |it: &CertifiedKey| it.pin().is_ok_and(|pin| pins.contains(&pin));
             pinned = pinned.filter(is_pinned);
             if pinned.is_none() && !is_pinned(&certificate) {
@@ -97,35 +106,14 @@ impl Source {
                 )));
             }
         }
-        self.check_chain(&certificate.chain, published.is_some())?;
+        self.check_chain(&certificate.chain, last_chain.as_deref())?;
         Ok(Presentation { certificate, pinned, endpoint })
     }
 
-    /// The name that clients are to verify: the operator's choice, the one that they know, or the first.
-    fn name_for(
-        &self,
-        certificate: &CertifiedKey,
-        known: Option<&str>,
-    ) -> Result<Option<String>, Error> {
-        let names = certificate.names();
-        let is_usable = |name: &&String| {
-            Endpoint { server_name: Some(name.to_string()), ..Endpoint::default() }.check().is_ok()
-        };
-        let Some(name) = self.endpoint.server_name.as_deref().or(known) else {
-            return Ok(names.iter().find(is_usable).cloned());
-        };
-        // Without alternative names, OpenSSL falls back on the common name.
-        let names = if names.is_empty() { certificate.common_names() } else { names };
-        if names.is_empty() || !Names::new(names).cover(name) {
-            return Err(refused(format_args!("it lacks the name {name:?}, which they verify")));
-        }
-        Ok(Some(name.into()))
-    }
-
     /// Clients' roots are those that the operator named, or the system's. Otherwise they are private and
-    /// unknown here, and the chain must at least end where the last one did.
-    fn check_chain(&self, chain: &[X509], has_clients: bool) -> Result<(), Error> {
-        let (end, path) = (&chain[chain.len() - 1], self.directory.join(CHAIN_END));
+    /// unknown here, and the chain must at least reach the issuer at which the last one ended.
+    fn check_chain(&self, chain: &[X509], last_chain: Option<&[X509]>) -> Result<(), Error> {
+        let end = &chain[chain.len() - 1];
         let verify_under = |roots: Authorities| {
             Ok(authorities::verify(&*roots.store(X509PurposeId::SSL_SERVER).or_fail()?, chain))
         };
@@ -137,23 +125,43 @@ impl Source {
         } else if !matches!(Authorities::load(None, None).and_then(verify_under), Ok(Ok(()))) {
             let store = authorities::store_trusting(end, X509PurposeId::SSL_SERVER).or_fail()?;
             authorities::verify(&store, chain).map_err(flaw)?;
-            check_root(end, &path, has_clients)?;
+            check_root(chain, last_chain.and_then(<[X509]>::last))?;
         }
-        if let Err(error) = files::replace(&path, &end.to_pem().or_fail()?) {
+        let text = chain.iter().map(|it| it.to_pem()).collect::<Result<Vec<_>, _>>().or_fail()?;
+        if let Err(error) = files::replace(&self.directory.join(LAST_CHAIN), &text.concat()) {
             tracing::warn!("the next certificate cannot be compared with this one: {error}");
         }
         Ok(())
     }
 }
 
-fn check_root(end: &X509, last_end: &Path, has_clients: bool) -> Result<(), Error> {
-    let root = format!("{:?}", end.issuer_name());
-    match pem::certificates(last_end).ok().filter(|_| has_clients) {
-        Some(last) if has_same_issuer(end, &last[0]) => Ok(()),
+/// Clients verify the published name. Without one, they verify some name of the last certificate.
+fn check_names(
+    certificate: &X509,
+    published: Option<&str>,
+    last_chain: Option<&[X509]>,
+) -> Result<(), Error> {
+    let wanted = match (published, last_chain) {
+        (Some(name), _) => vec![name.into()],
+        (None, last_chain) => last_chain.map(|last| names_in(&last[0])).unwrap_or_default(),
+    };
+    let names = Some(names_in(certificate)).filter(|names| !names.is_empty()).map(Names::new);
+    match wanted.first() {
+        Some(first) if !names.is_some_and(|names| wanted.iter().any(|name| names.cover(name))) => {
+            Err(refused(format_args!("it lacks the name {first:?}, which they verify")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_root(chain: &[X509], last_end: Option<&X509>) -> Result<(), Error> {
+    let root = format!("{:?}", chain[chain.len() - 1].issuer_name());
+    match last_end {
+        Some(last) if chain.iter().any(|certificate| has_same_issuer(certificate, last)) => Ok(()),
         Some(last) => Err(refused(format_args!(
             "its chain ends at {root}, and the last one ended at {:?}; add the missing intermediate, or \
              name the CA that clients now trust",
-            last[0].issuer_name()
+            last.issuer_name()
         ))),
         None => {
             tracing::warn!(

@@ -50,13 +50,14 @@ async fn a_revoked_server_gets_no_flight_once_the_client_has_the_list() {
     let builder = world.provisioned().ca_file(pki.path("root.pem")).crl_file(pki.path("crl.pem"));
     let run = || builder.clone().cache_directory(&cache).build().unwrap();
     let running = run();
-    assert_eq!(outcome(&running).await, EarlyData::Accepted);
+    assert_eq!(outcome(&running).await, EarlyData::NotSent(Reason::StaleKey));
     running.reload().unwrap();
     assert_eq!(outcome(&running).await, EarlyData::Accepted);
 
     pki.revoke(&[&issued]);
     world.take_inbox();
     assert!(call(&run(), b"secret").await.unwrap_err().to_string().contains("revoked"));
+    assert_eq!(failure(&builder.clone().build().unwrap()).await, ErrorKind::Untrusted);
     running.reload().unwrap();
     assert_eq!((failure(&running).await, world.take_inbox()), (ErrorKind::Untrusted, vec![]));
 }
@@ -183,6 +184,12 @@ async fn a_move_to_a_ca_strands_no_pinned_client() {
         }
     }
 
+    install(&pki, &pki.issue(Role::Server, "other.test"));
+    assert!(
+        world.server().reload_certificate().unwrap_err().to_string().contains("lacks the name")
+    );
+    install(&pki, &pki.issue(Role::Server, NAME));
+
     world.stop().await;
     std::fs::remove_file(world.state.path().join("cert-key.pem")).unwrap();
     let error = certified(&pki)(world.builder(world.state.path())).start().unwrap_err();
@@ -193,4 +200,18 @@ async fn a_move_to_a_ca_strands_no_pinned_client() {
         (world.server().key().pins().len(), world.server().key().server_name()),
         (0, Some(NAME))
     );
+}
+
+#[tokio::test]
+async fn a_first_chain_that_lacked_its_intermediate_can_be_repaired() {
+    let pki = Pki::new();
+    let whole = pki.issue(Role::Server, NAME);
+    install(&pki, &Issued { chain: whole.chain[..1].into(), ..whole.clone() });
+    let world = World::with(certified(&pki)).await;
+    let client =
+        world.provisioned().ca_file(pki.path("root.pem")).early_data(false).build().unwrap();
+    assert_eq!(failure(&client).await, ErrorKind::Untrusted);
+    install(&pki, &whole);
+    world.server().reload_certificate().unwrap();
+    outcome(&client).await;
 }

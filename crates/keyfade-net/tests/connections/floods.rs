@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use keyfade_flight::access::Policy;
+use keyfade_flight::admission::{Flight, Offer};
 use keyfade_flight::budget::flights_per_source;
+use keyfade_flight::options::KeyCheck;
 
 use super::udp::*;
 use super::*;
@@ -19,8 +22,7 @@ fn fill(world: &World) -> f64 {
 async fn a_flood_costs_only_its_own_address_a_round_trip() {
     for store in [Store::memory(), Store::file()] {
         let mut world = World::with(|builder| builder.store(store).server_name("one.test")).await;
-        let budget = flights_per_source(world.server().key().kem().filter());
-        assert!(budget > 45, "the epoch's whole rated load may come from one address");
+        let budget = flights_per_source(&world.snapshot().catalog());
         // Flights for a wrong name erase slots too, and one network counts as one host.
         let (flooder, client) =
             (world.provisioned().server_name("other.test").build().unwrap(), world.client());
@@ -99,7 +101,7 @@ async fn quic_clients_prove_their_address_once_unproved_flights_have_spent_their
         client.settle().await;
         (was_retried, outcome == EarlyData::Rejected(Reason::OverBudget))
     };
-    let budget = flights_per_source(world.server().key().kem().filter());
+    let budget = flights_per_source(&world.snapshot().catalog());
     client.refresh().await.unwrap();
     // The last unproved flight's own refresh may already meet a Retry.
     for number in 1..=budget {
@@ -138,4 +140,34 @@ async fn with_client_certificates_strangers_erase_no_slot() {
             assert_eq!(fetched.err().and_then(|it| it.refusal()).is_some(), is_fleet);
         }
     }
+}
+
+#[tokio::test]
+async fn one_address_may_carry_the_whole_rated_load_at_any_failure_rate() {
+    let world = World::with(|builder| builder.failure_rate(0.3)).await;
+    let client = world.client();
+    come_from(&world, "192.0.2.1");
+    for _ in 0..45 {
+        assert_ne!(outcome(&client).await, EarlyData::Rejected(Reason::OverBudget));
+    }
+}
+
+#[tokio::test]
+async fn a_retired_key_s_check_reaches_no_slot_of_the_current_key() {
+    let bfe =
+        |it: ServerBuilder| it.scheme(Scheme::Bfe).epoch(Duration::from_secs(6 * 3600)).rate(0.001);
+    let world = World::with(bfe).await;
+    let retired = world.server().key();
+    world.stop().await;
+    world.start(|builder| bfe(builder).new_key(true));
+    let (current, catalog) = (world.server().key(), world.snapshot().catalog());
+    let policy = Policy { client_names: Some(Default::default()), ..Policy::default() };
+    let (ciphertext, _) =
+        current.encapsulate(0, keyfade_core::Entropy::from_os().unwrap()).unwrap();
+    let passes = |key: &ServerKey| {
+        let key_check = Some(KeyCheck::new(key.digest(), &ciphertext));
+        Flight::check(&Offer { key_check, ..Offer::of(ciphertext.clone()) }, &catalog, &policy)
+            .is_ok()
+    };
+    assert_eq!([passes(&current), passes(&retired)], [true, false]);
 }

@@ -143,18 +143,21 @@ async fn a_reload_revokes_a_client_or_its_issuer_even_if_another_file_is_broken(
     world.server().reload_certificate().unwrap_err();
     assert_eq!([refusal(&one).await, refusal(&two).await], [Some(Refusal::Revoked), None]);
 
-    // A list that is cut short or has expired revokes nobody less.
+    // A list that is cut short, expired or forged does not replace the one in force.
     let lists = [pki.issuer.revocation_list(&[], 30), pki.root.revocation_list(&[&pki.issuer], 30)];
     let lists = lists.map(Result::unwrap).concat();
     for (file, cause) in [
         (&lists[..lists.len() - 40], "damaged"),
         (&pki.issuer.revocation_list(&[], -1).unwrap(), "expired"),
+        (&Issued::root("root").unwrap().revocation_list(&[], 30).unwrap(), "not signed by"),
     ] {
         std::fs::write(pki.path("crl.pem"), file).unwrap();
         assert!(world.server().reload_certificate().unwrap_err().to_string().contains(cause));
         assert_eq!(refusal(&one).await, Some(Refusal::Revoked));
     }
-    std::fs::write(pki.path("crl.pem"), lists).unwrap();
+    // Another issuer's expired list holds no revocation back.
+    let stale = Issued::root("other").unwrap().revocation_list(&[], -1).unwrap();
+    std::fs::write(pki.path("crl.pem"), [stale, lists].concat()).unwrap();
     let _ = world.server().reload_certificate();
     assert_eq!(refusal(&two).await, Some(Refusal::Revoked));
 }
@@ -233,5 +236,28 @@ fn a_chain_or_key_that_no_server_takes_is_refused_at_once() {
         let client = Client::builder("localhost:1").ca_file(pki.path("root.pem"));
         let message = client.certificate(chain, key).build().unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn an_intermediate_can_be_the_only_authority_and_useless_rules_are_refused() {
+    let (pki, state) = (Pki::new(), tempfile::tempdir().unwrap());
+    let authority = pki.issuer.write(pki.files.path(), "issuer").unwrap().0;
+    pki.revoke(&[]);
+    let world =
+        World::with(|it| it.client_ca_file(&authority).client_crl_file(pki.path("crl.pem"))).await;
+    let device = pki.issue(Role::Client, "pump");
+    assert_eq!(outcome(&pki.present(world.provisioned(), &device)).await, EarlyData::Accepted);
+    let from_root = pki.root.issue(Request::new(Role::Client, "pump")).unwrap();
+    let error = call(&pki.present(world.provisioned(), &from_root), b"x").await.unwrap_err();
+    assert_eq!(error.refusal(), Some(Refusal::Untrusted));
+
+    let builder = Server::builder(&state).client_ca_file(authority);
+    for (builder, cause) in [
+        (builder.clone().client_ca_file(pki.path("client.pem")), "no authority's certificate"),
+        (builder.clone().allow_client("*"), "first label"),
+        (builder.allow_client("pump-*.fleet"), "first label"),
+    ] {
+        assert!(builder.start().unwrap_err().to_string().contains(cause), "{cause}");
     }
 }

@@ -84,7 +84,8 @@ impl Deployment for Server {
         } else if (now..now + 100).contains(&self.machine.disk_fails_until) && now > 0 {
             // A repair often takes a reboot, after which the clock may be behind.
             self.reboot(now, dice);
-        } else if dice.one_in(60) {
+        } else if dice.one_in(if now < self.machine.disk_fails_until { 300 } else { 60 }) {
+            // Faults are rarer while the disk fails, so that whole epochs pass without being spent.
             self.inject_fault(now, dice);
         } else if dice.one_in(100) {
             self.machine.clock_error = 0;

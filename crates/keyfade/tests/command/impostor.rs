@@ -83,7 +83,8 @@ fn meet(early_secret: fn(&[u8]) -> Vec<u8>, encrypted_extension: &[u8]) -> Ran {
     let endpoint = Endpoint { pins: vec![[0; 32]], ..Endpoint::default() };
     let (key, lineage, ml_kem) =
         (secret_key.public_key().clone(), Default::default(), Default::default());
-    let key = ServerKey::new(&Catalog { key, schedule, lineage, ml_kem }, endpoint);
+    let key =
+        ServerKey::new(&Catalog { key, schedule, lineage, ml_kem, rated_flights: 0 }, endpoint);
     let mut epoch = secret_key.take_epoch(0, entropy()).unwrap().open(entropy()).unwrap();
 
     let (scratch, listener) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());

@@ -52,7 +52,7 @@ fn plan_sizes_a_key() {
     let plan = json(Scratch::new().run(line, b""));
     let sizes =
         ["n", "k", "m", "depth", "ciphertext_bytes"].map(|name| plan[name].as_u64().unwrap());
-    assert_eq!(sizes, [3000, 10, 43_142, 10, 1877]);
+    assert_eq!(sizes, [3000, 10, 43_142, 10, 1877 + 1101]);
     assert_eq!(plan["memory_bytes"], 3 * 43_142 * 192);
     assert!(plan["cpu_share"].as_f64().unwrap() > 0.0);
 }

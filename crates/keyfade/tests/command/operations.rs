@@ -18,7 +18,8 @@ fn metrics_count_each_outcome_and_show_an_emptied_epoch() {
     dial(&port).write_all(&[0xff; 9000]).unwrap();
     assert_eq!([metric(&port, "epoch_fill_ratio"), metric(&port, "early_data_up")], [0.0, 1.0]);
 
-    let send = || traffic.send(&scratch.client(&server.address, "state")).unwrap();
+    let many = traffic.scatter(&server.address);
+    let send = || traffic.send(&scratch.client(&many, "state")).unwrap();
     let outcomes: Vec<_> = (0..80).map(|_| send()).collect();
     let count = |wanted| outcomes.iter().filter(|&&outcome| outcome == wanted).count() as f64;
     let (accepted, full) =
@@ -30,7 +31,7 @@ fn metrics_count_each_outcome_and_show_an_emptied_epoch() {
         ("flights_accepted_total", accepted),
         (r#"flights_fallen_back_total{reason="epoch_full"}"#, full),
         (r#"flights_refused_total{reason="unknown_key"}"#, 1.0),
-        ("key_refreshes_total", full),
+        ("key_refreshes_total", 80.0),
         ("derivation_lag_seconds", 0.0),
         ("early_data_up", 0.0),
     ] {

@@ -117,9 +117,15 @@ fn a_flood_costs_a_round_trip_until_the_next_epoch() {
     let node = Node::start(&scratch, "");
     let _keeper = scratch.keeper(&node.url(), "--epoch 3s --clearance-window 2s --rate 1");
     let server = scratch.member(&node.url(), &traffic);
+    eventually("one source's budget", || {
+        let flood = (0..20).map(|_| traffic.send(&server.client(&scratch)).unwrap());
+        flood.filter(|&outcome| outcome == EarlyData::Rejected(Reason::OverBudget)).count() > 5
+    });
+    let many = traffic.scatter(&server.address);
     eventually("a full epoch", || {
-        let flood: Vec<_> =
-            (0..20).map(|_| traffic.send(&server.client(&scratch)).unwrap()).collect();
+        let flood: Vec<_> = (0..20)
+            .map(|_| traffic.send(&server.client_through(&scratch, &many)).unwrap())
+            .collect();
         flood.contains(&EarlyData::Rejected(Reason::EpochFull))
             && metric(&server.metrics, "early_data_up") == 0.0
     });

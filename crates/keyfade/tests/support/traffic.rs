@@ -59,6 +59,26 @@ impl Traffic {
         outcome
     }
 
+    /// A relay to `server` whose connections each come from another loopback address, as in a flood that
+    /// no source's budget stops.
+    pub(crate) fn scatter(&self, server: &str) -> String {
+        let listener = self.runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (address, server) = (listener.local_addr().unwrap(), server.parse().unwrap());
+        self.runtime.spawn(async move {
+            for host in (1..=250).cycle() {
+                let (mut client, _) = listener.accept().await.unwrap();
+                let socket = tokio::net::TcpSocket::new_v4().unwrap();
+                socket.bind(([127, 0, 1, host], 0).into()).unwrap();
+                let mut server = socket.connect(server).await.unwrap();
+                [&client, &server].iter().for_each(|it| it.set_nodelay(true).unwrap());
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut client, &mut server).await
+                });
+            }
+        });
+        address.to_string()
+    }
+
     /// Keeps each client sending, at most 25 requests a second, while `events` happen.
     pub(crate) fn during(&self, clients: &[Client], events: impl FnOnce()) -> Vec<Outcome> {
         struct StopOnDrop<'a>(&'a AtomicBool);

@@ -6,7 +6,7 @@ use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::error::ErrorStack;
 use openssl::ssl::SslContextBuilder;
 use openssl::x509::store::X509StoreBuilder;
-use openssl::x509::{X509Crl, X509StoreContextRef, X509VerifyResult};
+use openssl::x509::{X509, X509Crl, X509StoreContextRef, X509VerifyResult};
 use openssl_sys::{X509_CRL, X509_STORE, X509_STORE_CTX, X509_V_ERR_UNABLE_TO_GET_CRL};
 
 use super::check;
@@ -14,11 +14,18 @@ use super::check;
 const SSL_CTRL_SET_MAX_CERT_LIST: c_int = 51;
 
 unsafe extern "C" {
+    fn X509_check_ca(certificate: *mut openssl_sys::X509) -> c_int;
     fn X509_STORE_add_crl(store: *mut X509_STORE, list: *mut X509_CRL) -> c_int;
     fn X509_STORE_set_verify_cb(
         store: *mut X509_STORE,
         callback: unsafe extern "C" fn(c_int, *mut X509_STORE_CTX) -> c_int,
     );
+}
+
+/// Whether the certificate may issue others.
+pub(crate) fn is_authority(certificate: &X509) -> bool {
+    // SAFETY: the certificate is live.
+    unsafe { X509_check_ca(certificate.as_ptr()) != 0 }
 }
 
 /// Also lets an intermediate or root pass if there is no list from its issuer.
