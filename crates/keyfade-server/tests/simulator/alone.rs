@@ -22,6 +22,8 @@ pub(crate) struct Server {
     /// A run has either a wrong clock or restored backups. Both together would open old epochs again,
     /// which is a documented limit.
     backup: Option<Vec<u8>>,
+    /// Other faults cut a disk failure short, so that few epochs start without being spent.
+    has_only_disk_faults: bool,
 }
 
 struct Store {
@@ -72,9 +74,11 @@ impl Server {
 impl Deployment for Server {
     fn start(dice: &mut Dice) -> Self {
         let (machine, directory) = (Machine::default(), tempfile::tempdir().unwrap());
-        let mut server = Self { machine, directory, process: None, backup: None };
+        let mut server =
+            Self { machine, directory, process: None, backup: None, has_only_disk_faults: false };
         server.launch(0, false, dice);
         server.backup = server.machine.disk.clone().filter(|_| dice.one_in(3));
+        server.has_only_disk_faults = server.backup.is_none() && dice.one_in(3);
         server
     }
 
@@ -84,8 +88,16 @@ impl Deployment for Server {
         } else if (now..now + 100).contains(&self.machine.disk_fails_until) && now > 0 {
             // A repair often takes a reboot, after which the clock may be behind.
             self.reboot(now, dice);
-        } else if dice.one_in(if now < self.machine.disk_fails_until { 300 } else { 60 }) {
-            // Faults are rarer while the disk fails, so that whole epochs pass without being spent.
+        } else if self.has_only_disk_faults {
+            if now > self.machine.disk_fails_until
+                && self.machine.clock_error == 0
+                && dice.one_in(30)
+            {
+                self.machine.break_disk(now, dice);
+            } else if dice.one_in(200) {
+                self.machine.clock_error = 0;
+            }
+        } else if dice.one_in(60) {
             self.inject_fault(now, dice);
         } else if dice.one_in(100) {
             self.machine.clock_error = 0;

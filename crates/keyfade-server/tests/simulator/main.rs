@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use self::dice::Dice;
 use self::network::{Deployment, Network};
 
-const SEEDS: u64 = 8;
+const SEEDS: u64 = 12;
 
 fn simulate<D: Deployment>(expected: &[&str]) {
     let seeds = std::env::var("SIMULATOR_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
