@@ -10,6 +10,7 @@ use keyfade_core::time::{BootTime, Reading, WallTime};
 use keyfade_core::{hash, text};
 use keyfade_flight::admission::{Flight, Offer, Request, Verdict};
 use keyfade_flight::catalog::{Catalog, Lineage};
+use keyfade_flight::known_path::{KnownPath, Transports};
 use keyfade_flight::known_server::KnownServer;
 use keyfade_flight::options::{KeyCheck, Options};
 use keyfade_flight::proof::{self, Form, Proof};
@@ -125,6 +126,14 @@ fn announcements(cases: &mut Cases) {
     });
     cases.add("client-cache", [sample("client-cache-1"), sample("client-cache-2")], |bytes| {
         consult(KnownServer::from_bytes(bytes, TRUST).ok()?)
+    });
+    let (server, mut path) = (([10, 0, 0, 1], 443).into(), KnownPath::default());
+    path.add_token(server, b"token");
+    cases.add("path-cache", [path.to_bytes()], move |bytes| {
+        let path = KnownPath::from_bytes(bytes).ok()?;
+        let _ = (path.flight_delay(), path.routes(Transports::QuicOrTcp, vec![server], NOW));
+        assert_eq!(KnownPath::from_bytes(&path.to_bytes()), Ok(path));
+        Some(())
     });
     let verdicts = [Verdict::Accept, Verdict::Clear(Reason::Negotiation)];
     cases.add("answer", verdicts.map(answer::encode), |bytes| answer::decode(bytes).ok().map(drop));

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use keyfade_core::hosts::ConnectionLimit;
 use keyfade_identity::AuthoritySecret;
+use keyfade_net::Listeners;
 use keyfade_net::internal::{ChannelAcceptor, accept_forever};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::error::entropy;
@@ -50,7 +51,8 @@ impl Service {
     }
 
     /// Serves until the future is dropped.
-    pub async fn run(self, listener: TcpListener) -> Infallible {
+    pub async fn run(self, listeners: impl Into<Listeners>) -> Infallible {
+        let listeners = listeners.into();
         let service = Arc::new(self);
         let handle = |socket, peer: std::net::SocketAddr| {
             let service = service.clone();
@@ -63,7 +65,7 @@ impl Service {
                 }
             }
         };
-        accept_forever(listener, handle).await
+        accept_forever(listeners, handle).await
     }
 
     async fn converse(self: &Arc<Self>, socket: TcpStream, peer: IpAddr) -> Result<(), Error> {

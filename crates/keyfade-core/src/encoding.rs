@@ -40,6 +40,7 @@ pub enum Kind {
     HelloOptions = 0x2b,
     ClientProof = 0x2c,
     Receipt = 0x2d,
+    PathCache = 0x2e,
     Recipient = 0x30,
     FileSecretKey = 0x31,
     IdentityPath = 0x32,

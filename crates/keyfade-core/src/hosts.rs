@@ -71,6 +71,23 @@ pub fn host_of(address: &str) -> Result<&str, String> {
     })
 }
 
+/// A host name or IP address as TLS and certificates have it: with no final dot, and no IPv6 zone.
+pub fn server_name(host: &str) -> Result<&str, String> {
+    let address = host.split('%').next().filter(|address| address.parse::<IpAddr>().is_ok());
+    let name = host.strip_suffix('.').unwrap_or(host);
+    let is_label = |label: &str| {
+        let is_allowed = |c: u8| c.is_ascii_alphanumeric() || b"-_".contains(&c);
+        (1..=63).contains(&label.len()) && label.bytes().all(is_allowed)
+    };
+    address.or((name.len() <= 253 && name.split('.').all(is_label)).then_some(name)).ok_or_else(
+        || {
+            let advice =
+                if host.is_ascii() { "" } else { "; write an international name in its xn-- form" };
+            format!("{host:?} is not a host name or an IP address{advice}")
+        },
+    )
+}
+
 /// One address for all that a host can choose from. With IPv6 that is a whole /64.
 pub fn host_address(address: IpAddr) -> IpAddr {
     match address.to_canonical() {

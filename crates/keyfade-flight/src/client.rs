@@ -74,6 +74,7 @@ pub struct Attempt {
     /// `None` if authorities vouch for the server.
     pins: Option<Vec<Pin>>,
     has_certificate: bool,
+    uses_ml_kem: bool,
 }
 
 /// What an [`Attempt`] puts in its ClientHello.
@@ -190,7 +191,8 @@ impl Client {
         };
         let fetched_pins = self.known.iter().flat_map(|known| known.key().pins());
         let pins = self.provisioned_pins.iter().chain(fetched_pins).copied();
-        Attempt { flight, pins: (trust == Trust::Pins).then(|| pins.collect()), has_certificate }
+        let pins = (trust == Trust::Pins).then(|| pins.collect());
+        Attempt { flight, pins, has_certificate, uses_ml_kem: true }
     }
 
     /// Learns from a connection's outcome, which is `None` if it failed or was abandoned.
@@ -239,9 +241,19 @@ impl Attempt {
         self.flight.as_ref().ok().map(|(key, _)| key)
     }
 
+    /// Leaves ML-KEM out of the flight, as a client with a key from before ML-KEM does.
+    pub fn without_ml_kem(self) -> Self {
+        Self { uses_ml_kem: false, ..self }
+    }
+
     /// Makes the flight, if it has one. That takes a few milliseconds.
+    ///
+    /// One hello may be sent on several routes. A server takes each copy after the first for a replay.
     pub fn hello(&self, entropy: Entropy) -> Result<Hello, keyfade_puncture::Error> {
-        let flight = self.flight.as_ref().ok().map(|(key, epoch)| key.encapsulate(*epoch, entropy));
+        let flight = self.flight.as_ref().ok().map(|(key, epoch)| match self.uses_ml_kem {
+            true => key.encapsulate(*epoch, entropy),
+            false => key.kem().encapsulate(*epoch, entropy),
+        });
         let flight = flight.transpose()?;
         let key_check = (self.flight_key().zip(flight.as_ref()))
             .map(|(key, (ciphertext, _))| KeyCheck::new(key.digest(), ciphertext));

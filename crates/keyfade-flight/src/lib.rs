@@ -3,6 +3,7 @@
 //! | Module | Decides |
 //! |---|---|
 //! | [`client`] | Whom to trust, when to send a flight, and whether its data may be sent again |
+//! | [`known_path`] | Which addresses and transports a client tries, and how soon |
 //! | [`admission`] | Whether a server accepts a flight, clears it, or withholds clearance |
 //! | [`access`] | Which clients a server lets in, by the [`proof`] of their certificates |
 //! | [`budget`] | How many slots one source of flights may erase |
@@ -28,6 +29,7 @@ pub mod cluster;
 mod early_data;
 pub mod endpoint;
 pub mod keeper;
+pub mod known_path;
 pub mod known_server;
 pub mod ml_kem;
 pub mod offer;

@@ -7,6 +7,7 @@ pub mod bench;
 pub mod demo;
 pub mod eavesdropper;
 pub mod gpu;
+pub mod link;
 mod measure;
 pub mod plan;
 pub mod relay;

@@ -4,9 +4,11 @@ pub(crate) mod builder;
 mod cache;
 mod connect;
 mod credentials;
+pub(crate) mod flight;
 mod identity;
 mod refresh;
-pub(crate) mod transport;
+mod routes;
+mod transport;
 mod trust;
 
 use std::fmt;
@@ -18,11 +20,13 @@ use keyfade_core::time::Reading;
 use keyfade_flight::ServerKey;
 use keyfade_flight::capacity::Capacity;
 use keyfade_flight::client::{self as protocol, Trust};
+use keyfade_flight::known_path::{KnownPath, Transports};
 use keyfade_flight::server_key::KeyFields;
 use keyfade_vault::Clock;
 
 use self::cache::Cache;
 use self::credentials::{Credentials, Files};
+use crate::timers::TimerChoices;
 
 /// Connects to one server, sending data in the first flight.
 ///
@@ -39,20 +43,24 @@ struct Inner {
     /// Locked only while `protocol` is, so that an attempt has the credentials that it was begun for.
     credentials: Mutex<Credentials>,
     protocol: Mutex<protocol::Client>,
+    path: Arc<Mutex<KnownPath>>,
     cache: Option<Cache>,
     /// Held while the key is being fetched, or saved in the background.
     refreshing: Arc<tokio::sync::Mutex<()>>,
-    /// Keeps an older state from being saved over a newer one.
-    saving: tokio::sync::Mutex<()>,
+    /// Keeps an older state from being saved over a newer one. It holds the path as last saved.
+    saving: tokio::sync::Mutex<KnownPath>,
     early_data: bool,
     idempotent: bool,
-    quic: bool,
+    transports: Transports,
+    compact: bool,
+    fast_open: bool,
+    timers: TimerChoices,
     clock: Clock,
 }
 
 impl Client {
-    pub(crate) fn uses_quic(&self) -> bool {
-        self.0.quic
+    pub(crate) fn transports(&self) -> Transports {
+        self.0.transports
     }
 
     fn protocol(&self) -> MutexGuard<'_, protocol::Client> {
@@ -64,10 +72,15 @@ impl Client {
     }
 
     async fn update_cache(&self) {
-        let _turn = self.0.saving.lock().await;
-        let known = self.protocol().take_unsaved();
-        if let Some((cache, known)) = self.0.cache.as_ref().zip(known) {
+        let mut saved_path = self.0.saving.lock().await;
+        let (known, path) = (self.protocol().take_unsaved(), lock(&self.0.path).clone());
+        let Some(cache) = &self.0.cache else { return };
+        if let Some(known) = known {
             cache.store(&known).await;
+        }
+        if path != *saved_path {
+            cache.store_path(&path).await;
+            *saved_path = path;
         }
     }
 }

@@ -41,6 +41,7 @@
 //!
 //! TCP's own handshake still costs a round trip before the first flight. With [`Server::listen_quic`]
 //! and [`Client::connect_quic`], the reply arrives after one round trip in all.
+//! [`Client::connect_auto`] falls back to TCP where UDP is blocked.
 //!
 //! A server can [require client certificates](ServerBuilder::client_ca_file). A client's
 //! [certificate](ClientBuilder::certificate) travels in its first flight, and the server's stream
@@ -54,12 +55,14 @@
     allow(dead_code, reason = "both sides share the TLS and QUIC code")
 )]
 
+mod any_stream;
 mod authorities;
 mod client;
 mod error;
 mod opening;
 mod pem;
 mod quic;
+mod race;
 #[cfg(any(feature = "server", feature = "internal"))]
 mod self_signed;
 #[cfg(feature = "server")]
@@ -70,9 +73,11 @@ mod stream;
 #[cfg(feature = "testing")]
 pub mod test_ca;
 mod ticket;
+mod timers;
 mod tls;
 pub mod tunnel;
 
+pub use any_stream::AnyStream;
 pub use client::Client;
 pub use client::builder::ClientBuilder;
 pub use error::{Error, ErrorKind};
@@ -85,6 +90,7 @@ pub use quic::listener::QuicListener;
 pub use quic::stream::QuicStream;
 #[cfg(feature = "server")]
 pub use server::{Server, builder::ServerBuilder, store::Store};
+pub use sockets::Listeners;
 pub use stream::Stream;
 pub use ticket::Ticket;
 pub use tls::ffi::wipe_openssl_memory;

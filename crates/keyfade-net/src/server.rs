@@ -28,6 +28,7 @@ use self::credentials::ClientRules;
 pub(crate) use self::credentials::Credentials;
 use crate::error::{Error, Internal};
 use crate::stream::{Pause, Phase, Stream};
+use crate::timers::TimerChoices;
 use crate::tls;
 use crate::tls::server::Handshake;
 
@@ -44,6 +45,7 @@ struct Inner {
     credentials: Mutex<Arc<Credentials>>,
     gate: Gate,
     counters: Counters,
+    timers: TimerChoices,
     /// When to look at the certificate's end next, and at those of the revocation lists.
     next_expiry_checks: Mutex<[WallTime; 2]>,
     clock: Clock,
@@ -153,6 +155,10 @@ impl Server {
 
     pub(crate) fn wants_address_proof(&self) -> bool {
         self.0.gate.wants_address_proof()
+    }
+
+    pub(crate) fn timers(&self) -> TimerChoices {
+        self.0.timers
     }
 
     fn credentials(&self) -> Arc<Credentials> {

@@ -6,15 +6,35 @@ use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use keyfade_flight::known_path::{CONNECTION_DELAY, race_order};
 use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::error::{Error, ErrorKind};
+use crate::race::staggered;
+use crate::timers::TimerChoices;
 
 /// Accepting fails when descriptors run out, and keeps failing until some connection ends.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
-/// Silence before the kernel starts asking whether the peer is still there.
-const KEEPALIVE_IDLE: Duration = Duration::from_secs(300);
+
+/// The TCP listeners of one service, such as one for each address of a host name.
+///
+/// Make it from a `TcpListener` or a `Vec` of them.
+#[derive(Debug)]
+pub struct Listeners(pub(crate) Vec<TcpListener>);
+
+impl From<TcpListener> for Listeners {
+    fn from(listener: TcpListener) -> Self {
+        Self(vec![listener])
+    }
+}
+
+impl From<Vec<TcpListener>> for Listeners {
+    fn from(listeners: Vec<TcpListener>) -> Self {
+        Self(listeners)
+    }
+}
 
 /// The host in `host:port` or `[address]:port`.
 pub(crate) fn host_of(address: &str) -> Result<&str, Error> {
@@ -29,53 +49,71 @@ pub(crate) async fn open_socket(address: &str, timeout: Duration) -> Result<TcpS
     Ok(open_prepared(address, timeout, |_| ()).await?.0)
 }
 
-/// Runs `prepare` before the peer can see the socket. Tries each address that the name has.
+/// Races the addresses that the name has. Runs `prepare` on each socket before the peer can see it.
 pub(crate) async fn open_prepared<T>(
     address: &str,
     timeout: Duration,
     prepare: impl Fn(&TcpSocket) -> T,
 ) -> Result<(TcpStream, T), Error> {
-    let connect = async |to: SocketAddr| {
-        let socket = if to.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        let prepared = prepare(&socket);
-        Ok((socket.connect(to).await?, prepared))
-    };
     let connecting = async {
-        let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
-        for to in tokio::net::lookup_host(address).await? {
-            result = connect(to).await;
-            if result.is_ok() {
-                break;
-            }
-        }
-        result
+        let addresses = race_order(resolve(address).await?, None);
+        let attempts = Vec::from_iter(addresses.into_iter().map(|to| connect(to, &prepare)));
+        staggered(attempts, CONNECTION_DELAY, |_| false).await
     };
-    let connected: io::Result<_> =
-        tokio::time::timeout(timeout, connecting).await.unwrap_or_else(|late| Err(late.into()));
-    connected.inspect(|(socket, _)| tune(socket)).map_err(|cause| cannot_connect(address, cause))
+    within(timeout, connecting).await.map_err(|cause| cannot_connect(address, cause))
+}
+
+/// Gives at least one address.
+pub(crate) async fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
+    let addresses = Vec::from_iter(tokio::net::lookup_host(address).await?);
+    if addresses.is_empty() { Err(io::ErrorKind::AddrNotAvailable.into()) } else { Ok(addresses) }
+}
+
+pub(crate) async fn connect<T>(
+    to: SocketAddr,
+    prepare: impl Fn(&TcpSocket) -> T,
+) -> io::Result<(TcpStream, T)> {
+    let socket = if to.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let prepared = prepare(&socket);
+    Ok((socket.connect(to).await.inspect(tune)?, prepared))
+}
+
+pub(crate) async fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    tokio::time::timeout(timeout, work).await.unwrap_or_else(|late| Err(late.into()))
 }
 
 /// Runs `handle` in a task of its own for each connection.
 #[cfg_attr(not(feature = "internal"), allow(unreachable_pub, reason = "that feature exports it"))]
 pub async fn accept_forever<F>(
-    listener: TcpListener,
+    listeners: Listeners,
     handle: impl Fn(TcpStream, SocketAddr) -> F,
 ) -> Infallible
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => {
-                tune(&socket);
-                tokio::spawn(handle(socket, peer));
+    let mut loops = Vec::new();
+    for listener in listeners.0 {
+        let handle = &handle;
+        loops.push(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((socket, peer)) => {
+                        tune(&socket);
+                        tokio::spawn(handle(socket, peer));
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        tokio::time::sleep(ACCEPT_BACKOFF).await;
+                    }
+                }
             }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_BACKOFF).await;
-            }
-        }
+        });
     }
+    let _: Vec<Infallible> = join_all(loops).await;
+    std::future::pending().await
 }
 
 /// Makes closing a socket reset it, until `finish`. Then a cut transfer never looks complete to
@@ -100,8 +138,7 @@ impl ResetUnlessFinished {
 
 fn tune(socket: &TcpStream) {
     let _ = socket.set_nodelay(true);
-    let _ = sockopt::set_socket_keepalive(socket, true);
-    let _ = sockopt::set_tcp_keepidle(socket, KEEPALIVE_IDLE);
+    TimerChoices::default().apply(socket);
 }
 
 #[cfg(test)]

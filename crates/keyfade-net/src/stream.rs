@@ -122,6 +122,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream<S> {
         .await
     }
 
+    /// Waits for the client's last handshake message, which proves that it gets what the server sends.
+    pub(crate) async fn finish_handshake(&mut self) -> io::Result<()> {
+        poll_fn(|cx| self.poll_handshake_until(cx, |_| false)).await
+    }
+
     /// Sends as much of what is buffered as fits now. A failure shows at the next use.
     pub(crate) fn push(&mut self) {
         let _ = self.poll_send(&mut Context::from_waker(Waker::noop()));

@@ -18,17 +18,14 @@ use keyfade_flight::server_key::KeyFields;
 #[cfg(feature = "server")]
 pub use terminator::Terminator;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, timeout_at};
 use zeroize::Zeroizing;
 
 use self::splice::splice;
 use crate::client::Client;
-use crate::client::transport::Transport;
 use crate::error::{Error, ErrorKind};
 use crate::opening::Connection;
-use crate::quic::client::Quic;
-use crate::sockets::{ResetUnlessFinished, accept_forever};
+use crate::sockets::{Listeners, ResetUnlessFinished, accept_forever};
 
 /// How long a first flight waits for its data, counting the time that TCP takes to connect. It is
 /// the most that a protocol whose server speaks first is delayed.
@@ -36,8 +33,9 @@ const WAIT_FOR_DATA: Duration = Duration::from_millis(50);
 /// Long enough to see data that is already waiting, on a reader that needs another thread.
 const LAST_LOOK: Duration = Duration::from_millis(5);
 
-/// Carries every connection to `listener` to the client's server, for as long as it is polled.
-pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
+/// Carries every connection to `listeners` to the client's server, for as long as it is polled.
+pub async fn forward(client: Client, listeners: impl Into<Listeners>) -> Infallible {
+    let listeners = listeners.into();
     let starting = client.clone();
     tokio::spawn(async move {
         match starting.refresh().await {
@@ -45,8 +43,8 @@ pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
             Err(error) => tracing::warn!("cannot refresh the server's key: {error}"),
         }
     });
-    let _inherited = ResetUnlessFinished::new(&listener);
-    accept_forever(listener, move |mut socket, peer| {
+    let _inherited = Vec::from_iter(listeners.0.iter().map(ResetUnlessFinished::new));
+    accept_forever(listeners, move |mut socket, peer| {
         let client = client.clone();
         async move {
             // Sockets queued before the listener got SO_LINGER=0 did not inherit it.
@@ -70,24 +68,12 @@ pub async fn forward(client: Client, listener: TcpListener) -> Infallible {
 /// [refused](ErrorKind::Refused) the client.
 pub async fn join(
     client: &Client,
-    input: impl AsyncRead + Unpin,
-    output: impl AsyncWrite + Unpin,
-    connected: impl FnOnce(EarlyData),
-) -> Result<(), Error> {
-    match client.uses_quic() {
-        true => join_over::<Quic>(client, input, output, connected).await,
-        false => join_over::<TcpStream>(client, input, output, connected).await,
-    }
-}
-
-async fn join_over<T: Transport>(
-    client: &Client,
     mut input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     connected: impl FnOnce(EarlyData),
 ) -> Result<(), Error> {
     let patience = Instant::now() + WAIT_FOR_DATA;
-    let dialed = client.dial::<T>().await?;
+    let dialed = client.dial(client.transports()).await?;
     let mut first = Zeroizing::new(vec![0; MAX_EARLY_DATA as usize]);
     let waiting =
         timeout_at(patience.max(Instant::now() + LAST_LOOK), input.read(&mut first)).await;
@@ -98,14 +84,14 @@ async fn join_over<T: Transport>(
     let first_len = waiting.unwrap_or(0);
     let mut stream = dialed.send(&first[..first_len]).await?;
     drop(first);
-    connected(T::early_data(&stream));
+    connected(stream.early_data());
 
     // A terminal reports its end only once.
     let limit = if waiting == Some(0) { 0 } else { u64::MAX };
     let mut input = input.take(limit);
     let spliced = splice((&mut input, output), tokio::io::split(&mut stream)).await;
     let refusal = stream.opening().refusal();
-    T::close(stream).await;
+    stream.close().await;
     if let Some(refusal) = refusal {
         return Err(Error::refused(refusal));
     }

@@ -1,5 +1,8 @@
 //! Everything that depends on Linux in particular. The rest of keyfade asks only for Unix.
 
+#[allow(unsafe_code, reason = "rustix lacks these socket options")]
+pub mod fast_open;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;

@@ -25,10 +25,10 @@ enum Command {
     Try(demo::Arguments),
     /// End TLS in front of a TCP service, taking data from first flights
     #[cfg(feature = "server")]
-    Serve(serve::Arguments),
+    Serve(Box<serve::Arguments>),
     /// Connect standard input and output, or a local port, to a server
     #[cfg(feature = "client")]
-    Connect(connect::Arguments),
+    Connect(Box<connect::Arguments>),
     /// Open epochs for a cluster of servers, through Redis
     #[cfg(feature = "server")]
     Keeper(keeper::Arguments),
@@ -95,9 +95,9 @@ pub(crate) fn run() -> Result<(), Failure> {
         #[cfg(feature = "lab")]
         Command::Try(arguments) => demo::run(arguments),
         #[cfg(feature = "server")]
-        Command::Serve(arguments) => serve::run(arguments),
+        Command::Serve(arguments) => serve::run(*arguments),
         #[cfg(feature = "client")]
-        Command::Connect(arguments) => connect::run(arguments),
+        Command::Connect(arguments) => connect::run(*arguments),
         #[cfg(feature = "server")]
         Command::Keeper(arguments) => keeper::run(arguments),
         #[cfg(feature = "client")]

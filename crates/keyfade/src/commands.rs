@@ -36,6 +36,8 @@ mod server_options;
 pub(crate) mod sign;
 #[cfg(feature = "client")]
 pub(crate) mod ticket;
+#[cfg(any(feature = "client", feature = "server"))]
+mod timer_options;
 #[cfg(feature = "files")]
 pub(crate) mod verify;
 

@@ -38,15 +38,14 @@ pub(crate) struct Options {
     metrics: Option<String>,
 }
 
-/// The bound port, if one was asked for.
-pub(crate) struct Monitor(Option<TcpListener>);
+/// The bound sockets, if a port was asked for.
+pub(crate) struct Monitor(Vec<TcpListener>);
 
 impl Options {
     pub(crate) async fn bind(&self) -> Result<Monitor, Failure> {
-        let Some(address) = &self.metrics else { return Ok(Monitor(None)) };
-        let listener = runtime::listen(address).await?;
-        tracing::info!("metrics are at {}", listener.local_addr().map_err(Failure::other)?);
-        Ok(Monitor(Some(listener)))
+        let Some(address) = &self.metrics else { return Ok(Monitor(Vec::new())) };
+        let listeners = runtime::listen(address).await?;
+        runtime::announce("metrics are at", &listeners).map(|()| Monitor(listeners))
     }
 }
 
@@ -54,9 +53,8 @@ impl Monitor {
     /// Answers for as long as it is polled. No open connection keeps `subject` alive.
     pub(crate) async fn serve(self, subject: impl Monitored) -> Infallible {
         let subject = Arc::new(subject);
-        let Some(listener) = self.0 else { return std::future::pending().await };
         let weak = Arc::downgrade(&subject);
-        keyfade_net::internal::accept_forever(listener, move |socket, _| {
+        keyfade_net::internal::accept_forever(self.0.into(), move |socket, _| {
             let weak = weak.clone();
             let service = service_fn(move |request| {
                 let response = answer(request.uri().path(), weak.upgrade().as_deref());

@@ -1,7 +1,10 @@
 //! The runtime, sockets and signals of the commands that use a network.
 
-use std::net::UdpSocket;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
 
+use keyfade_flight::known_path::race_order;
+use rustix::io::Errno;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -19,57 +22,93 @@ pub(crate) fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Resul
     result
 }
 
-pub(crate) async fn listen(address: &str) -> Result<TcpListener, Failure> {
-    keyfade_core::hosts::host_of(address).map_err(Failure::usage)?;
-    let bind = async {
-        let found = tokio::net::lookup_host(address).await?.next();
-        let address = found.ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind.await.map_err(|cause: std::io::Error| {
-        Failure::other(format_args!("cannot listen on {address:?}: {cause}"))
-    })
+/// Listens on every address that the name has, at one port.
+pub(crate) async fn listen(address: &str) -> Result<Vec<TcpListener>, Failure> {
+    Ok(listen_with_udp(address, false).await?.0)
 }
 
-/// Listens on TCP and UDP at one address and port.
-pub(crate) async fn listen_with_udp(address: &str) -> Result<(TcpListener, UdpSocket), Failure> {
-    // A port that the system picks for TCP may be taken for UDP.
+/// Like [`listen`], with a UDP socket beside each listener if `quic`.
+pub(crate) async fn listen_with_udp(
+    address: &str,
+    quic: bool,
+) -> Result<(Vec<TcpListener>, Vec<UdpSocket>), Failure> {
+    keyfade_core::hosts::host_of(address).map_err(Failure::usage)?;
+    let failure = |cause| Failure::other(format_args!("cannot listen on {address:?}{cause}"));
+    let found =
+        tokio::net::lookup_host(address).await.map_err(|cause| failure(format!(": {cause}")))?;
+    let addresses = race_order(found.collect(), None);
+    // A port that the system picks for one socket may be taken for another.
     let mut tries = if address.ends_with(":0") { 0..10 } else { 0..0 };
     loop {
-        let listener = listen(address).await?;
-        match listener.local_addr().and_then(UdpSocket::bind) {
-            Ok(socket) => return Ok((listener, socket)),
-            Err(_) if tries.next().is_some() => {}
-            Err(cause) => {
-                return Err(Failure::other(format_args!(
-                    "cannot listen on {address:?} for QUIC: {cause}; free that UDP port or choose \
-                     another"
-                )));
-            }
+        let bound =
+            bind_all(&addresses).map_err(|cause| format!(": {cause}")).and_then(|listeners| {
+                let udp = listeners
+                    .iter()
+                    .filter(|_| quic)
+                    .map(|it| it.local_addr().and_then(UdpSocket::bind));
+                let advice =
+                    |cause| format!(" for QUIC: {cause}; free that UDP port or choose another");
+                let udp = udp.collect::<io::Result<_>>().map_err(advice)?;
+                Ok((listeners, udp))
+            });
+        if bound.is_ok() || tries.next().is_none() {
+            return bound.map_err(failure);
         }
     }
 }
 
-/// Announces the listener, and serves on it until SIGINT or SIGTERM.
+/// Passes over an address that this machine lacks, as `::1` where IPv6 is off, unless it lacks them all.
+fn bind_all(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
+    let (mut listeners, mut lacking) = (Vec::<TcpListener>::new(), Vec::new());
+    for mut address in addresses.iter().copied() {
+        if let Some(first) = listeners.first() {
+            address.set_port(first.local_addr()?.port());
+        }
+        match bind(address) {
+            Ok(listener) => listeners.push(listener),
+            Err(error) => match Errno::from_io_error(&error) {
+                Some(Errno::ADDRNOTAVAIL | Errno::AFNOSUPPORT) => lacking.push((address, error)),
+                _ => return Err(error),
+            },
+        }
+    }
+    if listeners.is_empty() {
+        return Err(lacking
+            .pop()
+            .map_or(io::ErrorKind::AddrNotAvailable.into(), |(_, error)| error));
+    }
+    for (address, error) in lacking {
+        tracing::warn!("passing over {address}: {error}");
+    }
+    Ok(listeners)
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Announces the listeners, and serves on them until SIGINT or SIGTERM.
 pub(crate) async fn serve_until_stopped<F: Future>(
-    listener: TcpListener,
-    serve: impl FnOnce(TcpListener) -> F,
+    listeners: Vec<TcpListener>,
+    serve: impl FnOnce(Vec<TcpListener>) -> F,
 ) -> Result<(), Failure> {
     let mut signals = Signals::new()?;
-    announce(&listener)?;
+    announce("listening on", &listeners)?;
     tokio::select! {
-        _ = serve(listener) => {}
+        _ = serve(listeners) => {}
         _ = signals.stop() => {}
     }
     Ok(())
 }
 
 /// Call it once signals are caught, since whoever reads this may send one.
-pub(crate) fn announce(listener: &TcpListener) -> Result<(), Failure> {
-    tracing::info!("listening on {}", listener.local_addr().map_err(Failure::other)?);
+pub(crate) fn announce(what: &str, listeners: &[TcpListener]) -> Result<(), Failure> {
+    for listener in listeners {
+        tracing::info!("{what} {}", listener.local_addr().map_err(Failure::other)?);
+    }
     Ok(())
 }
 

@@ -1,17 +1,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use keyfade_core::hosts::server_name;
 use keyfade_flight::ServerKey;
 use keyfade_flight::client::{self as protocol, Start, Trust};
-use keyfade_flight::endpoint::Endpoint;
+use keyfade_flight::known_path::{Transport, Transports};
 use keyfade_flight::server_key::KeyFields;
-use keyfade_vault::{Clock, platform};
+use keyfade_vault::Clock;
+use keyfade_vault::platform::{self, fast_open};
 
 use super::cache::Cache;
 use super::credentials::{Credentials, Files};
 use super::{Client, Inner};
 use crate::error::{Error, ErrorKind};
 use crate::sockets::host_of;
+use crate::timers::TimerChoices;
 use crate::tls;
 
 /// The settings of a [`Client`].
@@ -28,7 +32,10 @@ pub struct ClientBuilder {
     cache_directory: Option<PathBuf>,
     early_data: bool,
     idempotent: bool,
-    quic: bool,
+    transports: Transports,
+    compact: bool,
+    fast_open: bool,
+    timers: TimerChoices,
     clock: Clock,
 }
 
@@ -43,7 +50,10 @@ impl Client {
             cache_directory: None,
             early_data: true,
             idempotent: false,
-            quic: false,
+            transports: Transports::Only(Transport::Tcp),
+            compact: false,
+            fast_open: false,
+            timers: TimerChoices::default(),
             clock: Clock::system(),
         }
     }
@@ -84,8 +94,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Where to keep the fetched key and the clock's offset between runs. The default is nowhere, and
-    /// each run then starts from [`Self::server_key`], even if the server has replaced that key.
+    /// Where to keep the fetched key, the clock's offset and the way to the server between runs. The
+    /// default is nowhere, and each run then starts from [`Self::server_key`], even if the server has replaced that key.
     ///
     /// Whoever can write there can impersonate the server to this client.
     pub fn cache_directory(mut self, path: impl AsRef<Path>) -> Self {
@@ -109,7 +119,49 @@ impl ClientBuilder {
     /// Makes key refreshes and the [`tunnel`](crate::tunnel) functions use QUIC in place of TCP.
     /// With that and [`Client::connect_quic`], the client needs only UDP.
     pub fn quic(mut self, enabled: bool) -> Self {
-        self.quic = enabled;
+        self.transports = Transports::Only(if enabled { Transport::Quic } else { Transport::Tcp });
+        self
+    }
+
+    /// Like [`Self::quic`], but falls back to TCP as [`Client::connect_auto`] does.
+    pub fn quic_auto(mut self) -> Self {
+        self.transports = Transports::QuicOrTcp;
+        self
+    }
+
+    /// Saves about 3,400 bytes on each handshake by using X25519 and no ML-KEM.
+    ///
+    /// **This gives up post-quantum secrecy**: a quantum computer could read a recording. An old copy of
+    /// the server's state directory could also read the early data of every later flight.
+    pub fn compact(mut self, enabled: bool) -> Self {
+        self.compact = enabled;
+        self
+    }
+
+    /// Uses TCP Fast Open, which saves a round trip once this machine has connected before, if the flight
+    /// fits in one packet. That takes [`Self::compact`].
+    ///
+    /// The data then leaves before the server has answered, so one that is out of reach gives
+    /// [`DeliveryUnknown`](ErrorKind::DeliveryUnknown), as over QUIC.
+    pub fn fast_open(mut self, enabled: bool) -> Self {
+        self.fast_open = enabled;
+        self
+    }
+
+    /// How long a connection is idle before the client pings the server, or `None` for never. The default
+    /// is 25 seconds over QUIC and 5 minutes over TCP.
+    pub fn keepalive(mut self, interval: Option<Duration>) -> Self {
+        self.timers.keepalive = Some(interval);
+        self
+    }
+
+    /// How long the server may be silent before a connection counts as broken.
+    ///
+    /// Over QUIC the server's limit applies if it is shorter. The default is 2 minutes or three keepalive
+    /// times, and with no keepalive it is the server's limit. Over TCP it counts only while data or a ping
+    /// goes unanswered, and the default is the system's.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.timers.idle_timeout = Some(timeout);
         self
     }
 
@@ -127,10 +179,14 @@ impl ClientBuilder {
     pub fn build(self) -> Result<Client, Error> {
         let host = host_of(&self.address)?;
         let published = self.key.as_ref().and_then(ServerKey::server_name);
-        let name = self.server_name.as_deref().or(published).unwrap_or(host);
-        if (Endpoint { server_name: Some(name.into()), ..Endpoint::default() }).check().is_err() {
-            let message = format!("{name:?} is not a host name or an IP address");
-            return Err(Error::new(ErrorKind::Usage, message));
+        let given_name = self.server_name.as_deref().or(published).unwrap_or(host);
+        let name = server_name(given_name).map_err(|why| Error::new(ErrorKind::Usage, why))?;
+        let timers = self.timers.check()?;
+        if self.fast_open && !fast_open::is_on_for_clients() {
+            tracing::warn!(
+                "this system has TCP Fast Open turned off; set {} to 1",
+                fast_open::SETTING
+            );
         }
 
         tls::ffi::wipe_openssl_memory();
@@ -142,10 +198,11 @@ impl ClientBuilder {
                            name the certificate's CA too";
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        let (judge, identity) = (self.files.load_judge(trust, name)?, self.files.load_identity()?);
+        let (judge, identity) =
+            (self.files.load_judge(trust, name, self.compact)?, self.files.load_identity()?);
         let cache = self.cache_directory.map(|directory| {
             let provisioned = self.key.as_ref().map(ServerKey::to_string).unwrap_or_default();
-            let origin = [self.address.as_bytes(), name.as_bytes(), provisioned.as_bytes()];
+            let origin = [self.address.as_bytes(), given_name.as_bytes(), provisioned.as_bytes()];
             Cache::new(directory, origin, &pins, judge.authorities_id)
         });
         let server_name = name.into();
@@ -156,6 +213,7 @@ impl ClientBuilder {
             checks_first: self.files.crl.is_some(),
             boot_id: platform::boot_id().unwrap_or_default(),
         };
+        let path = cache.as_ref().and_then(Cache::load_path).unwrap_or_default();
         Ok(Client(Arc::new(Inner {
             server_name,
             trust,
@@ -163,12 +221,16 @@ impl ClientBuilder {
             credentials: Mutex::new(Credentials { judge, identity }),
             protocol: Mutex::new(protocol::Client::new(start, self.clock.read())),
             cache,
-            saving: Default::default(),
+            saving: path.clone().into(),
+            path: Arc::new(path.into()),
             refreshing: Arc::default(),
             address: self.address,
             early_data: self.early_data,
             idempotent: self.idempotent,
-            quic: self.quic,
+            transports: self.transports,
+            compact: self.compact,
+            fast_open: self.fast_open,
+            timers,
             clock: self.clock,
         })))
     }

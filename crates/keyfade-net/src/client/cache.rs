@@ -5,6 +5,7 @@ use std::sync::{Arc, Once};
 
 use data_encoding::HEXLOWER;
 use keyfade_core::hash;
+use keyfade_flight::known_path::{self, KnownPath};
 use keyfade_flight::known_server::{KnownServer, TrustId};
 use keyfade_flight::refresh;
 use keyfade_vault::files;
@@ -44,11 +45,28 @@ impl Cache {
         KnownServer::from_bytes(&bytes, self.authorities_id).ok()
     }
 
+    pub(super) fn load_path(&self) -> Option<KnownPath> {
+        KnownPath::from_bytes(&files::read(&self.path_file(), known_path::MAX_LEN).ok()?).ok()
+    }
+
     pub(super) async fn store(&self, known: &KnownServer) {
-        let (cache, bytes) = (self.clone(), known.to_bytes());
+        self.write(self.file.clone(), known.to_bytes()).await;
+    }
+
+    pub(super) async fn store_path(&self, path: &KnownPath) {
+        self.write(self.path_file(), path.to_bytes()).await;
+    }
+
+    /// The path changes with each QUIC connection, so it has a small file of its own.
+    fn path_file(&self) -> PathBuf {
+        self.file.with_extension("path")
+    }
+
+    async fn write(&self, file: PathBuf, bytes: Vec<u8>) {
+        let directory = self.directory.clone();
         let write = move || {
-            files::create_private_dir(&cache.directory)?;
-            files::replace(&cache.file, &bytes)
+            files::create_private_dir(&directory)?;
+            files::replace(&file, &bytes)
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
             self.warning.call_once(|| tracing::warn!("the server's key is not cached: {error}"));

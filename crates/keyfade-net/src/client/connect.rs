@@ -5,31 +5,40 @@ use std::io;
 use std::time::Duration;
 
 use keyfade_core::lock;
-use keyfade_flight::client::{Attempt, Outcome, Purpose, Sent};
+use keyfade_flight::client::{Attempt, Hello, Outcome, Purpose, Sent};
+use keyfade_flight::known_path::{Transport, Transports};
 use keyfade_flight::proof::{Binding, Form};
 use keyfade_flight::{Reason, ServerKey};
-use openssl::ssl::{Ssl, SslRef};
-use tokio::net::TcpStream;
+use openssl::ssl::SslRef;
 use zeroize::Zeroizing;
 
 use super::credentials::Credentials;
-use super::transport::{EarlyFlight, Transport};
+use super::flight::EarlyFlight;
+use super::routes::Opened;
+use super::transport::Socket;
 use super::trust::Judged;
 use super::{Client, handshake_timeout};
+use crate::any_stream::AnyStream;
 use crate::error::{Error, ErrorKind, Internal, entropy};
 use crate::opening::Connection;
-use crate::quic::client::Quic;
+use crate::quic;
 use crate::quic::stream::QuicStream;
 use crate::stream::Stream;
 
-/// A connected socket and a ClientHello that has not left yet.
-pub(crate) struct Dialed<T> {
+/// An open socket and a ClientHello that has not left yet.
+pub(crate) struct Dialed {
+    opened: Opened,
+    attempt: Attempt,
+    greeting: Greeting,
+}
+
+/// All that a handshake is made from, on whichever route it runs.
+struct Greeting {
     client: Client,
     credentials: Credentials,
     key: ServerKey,
-    socket: T,
-    ssl: Ssl,
-    attempt: Attempt,
+    hello: Hello,
+    transports: Transports,
 }
 
 impl Client {
@@ -57,7 +66,10 @@ impl Client {
     ///
     /// After any but the first, no data was delivered, and it is safe to try again.
     pub async fn connect(&self, first: &[u8]) -> Result<Stream, Error> {
-        self.dial::<TcpStream>().await?.send(first).await
+        match self.dial(Transports::Only(Transport::Tcp)).await?.send(first).await? {
+            AnyStream::Tcp(stream) => Ok(stream),
+            AnyStream::Quic(_) => unreachable!("only TCP was tried"),
+        }
     }
 
     /// Like [`Self::connect`], over QUIC: `first` leaves in the very first datagrams, and this
@@ -68,45 +80,66 @@ impl Client {
     /// As for [`Self::connect`]. But no handshake comes before the data, so a server that is out of
     /// reach gives `DeliveryUnknown`, just like one whose answers are lost.
     pub async fn connect_quic(&self, first: &[u8]) -> Result<QuicStream, Error> {
-        self.dial::<Quic>().await?.send(first).await
-    }
-
-    pub(crate) async fn dial<T: Transport>(&self) -> Result<Dialed<T>, Error> {
-        let key = self.key_or_fetched().await?;
-        match self.0.early_data {
-            true => self.dial_for(key, Purpose::Flight).await,
-            false => self.dial_for(key, Purpose::Handshake(Reason::NotOffered)).await,
+        match self.dial(Transports::Only(Transport::Quic)).await?.send(first).await? {
+            AnyStream::Quic(stream) => Ok(stream),
+            AnyStream::Tcp(_) => unreachable!("only QUIC was tried"),
         }
     }
 
-    async fn dial_for<T: Transport>(
+    /// Like [`Self::connect_quic`], but falls back to TCP if QUIC gets no answer in three round trips, or
+    /// in 1.5 seconds on an unknown path. The client then goes straight to TCP for a day.
+    ///
+    /// Both transports carry the same flight, so `first` still arrives at most once.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::connect_quic`].
+    pub async fn connect_auto(&self, first: &[u8]) -> Result<AnyStream, Error> {
+        self.dial(Transports::QuicOrTcp).await?.send(first).await
+    }
+
+    pub(crate) async fn dial(&self, transports: Transports) -> Result<Dialed, Error> {
+        let key = self.key_or_fetched(transports).await?;
+        match self.0.early_data {
+            true => self.dial_for(key, Purpose::Flight, transports).await,
+            false => self.dial_for(key, Purpose::Handshake(Reason::NotOffered), transports).await,
+        }
+    }
+
+    async fn dial_for(
         &self,
         last_key: ServerKey,
         purpose: Purpose,
-    ) -> Result<Dialed<T>, Error> {
-        // One lock covers all three, so that no refresh or reload can come between them.
-        let (key, credentials, attempt) = {
+        transports: Transports,
+    ) -> Result<Dialed, Error> {
+        // One lock covers all of these, so that no refresh or reload can come between them.
+        let (key, credentials, attempt, usable) = {
             let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
             let key = protocol.key().unwrap_or(last_key);
-            let purpose = match purpose {
-                Purpose::Flight if !T::takes_flights(&key) => Purpose::Handshake(Reason::StaleKey),
-                purpose => purpose,
+            let (purpose, usable) = match (purpose, transports) {
+                _ if quic::client::takes_flights(&key) => (purpose, transports),
+                (_, Transports::QuicOrTcp) => (purpose, Transports::Only(Transport::Tcp)),
+                (Purpose::Flight, Transports::Only(Transport::Quic)) => {
+                    (Purpose::Handshake(Reason::StaleKey), transports)
+                }
+                _ => (purpose, transports),
             };
             let has_certificate = credentials.identity.is_some();
-            (key, credentials, protocol.begin(purpose, self.0.trust, has_certificate, self.now()))
+            let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
+            (key, credentials, attempt, usable)
         };
-        let (judge, alpn) = (credentials.judge.clone(), T::alpn(&key).map(String::from));
+        let attempt = if self.0.compact { attempt.without_ml_kem() } else { attempt };
         let preparing = tokio::task::spawn_blocking(move || {
-            let hello = attempt.hello(entropy()?).or_fail()?;
-            Ok::<_, Error>((judge.tls.start(alpn.as_deref(), hello)?, attempt))
+            Ok::<_, Error>((attempt.hello(entropy()?).or_fail()?, attempt))
         });
-        let socket = T::open(&self.0.address, handshake_timeout(Some(&key))).await?;
-        let (ssl, attempt) = preparing.await.or_fail()??;
-        Ok(Dialed { client: self.clone(), credentials, key, socket, ssl, attempt })
+        let opened = self.open(usable, handshake_timeout(Some(&key))).await?;
+        let (hello, attempt) = preparing.await.or_fail()??;
+        let greeting = Greeting { client: self.clone(), credentials, key, hello, transports };
+        Ok(Dialed { opened, attempt, greeting })
     }
 
     /// Any refresh starts only now, so that it does not compete with the flight for the link.
-    async fn finish(&self, sent: &Sent, outcome: Option<Outcome>) {
+    async fn finish(&self, sent: &Sent, outcome: Option<Outcome>, transports: Transports) {
         self.protocol().finish(sent, outcome);
         if matches!(outcome, None | Some(Outcome::Repeatable(_))) {
             // The program may exit on the error, and its next run must not send another flight.
@@ -118,7 +151,10 @@ impl Client {
             Some(_) => self.0.early_data && self.protocol().wants_refresh(self.now()),
         };
         if is_due || self.protocol().has_unsaved() {
-            self.maintain_in_background(is_due, outcome.is_none());
+            self.maintain_in_background(
+                is_due.then(|| self.for_refresh(transports)),
+                outcome.is_none(),
+            );
         }
     }
 }
@@ -145,9 +181,10 @@ impl Credentials {
     }
 }
 
-impl<T: Transport> Dialed<T> {
-    pub(crate) async fn send(self, first: &[u8]) -> Result<T::Stream, Error> {
-        let (client, key) = (self.client.clone(), self.key.clone());
+impl Dialed {
+    pub(crate) async fn send(self, first: &[u8]) -> Result<AnyStream, Error> {
+        let Greeting { client, key, transports, .. } = &self.greeting;
+        let (client, key, transports) = (client.clone(), key.clone(), *transports);
         let has_flight = self.attempt.flight_key().is_some();
         let error = match self.handshake(first).await {
             Err(error) if has_flight && error.kind() != ErrorKind::Refused => error,
@@ -156,7 +193,7 @@ impl<T: Transport> Dialed<T> {
         if client.0.idempotent {
             let second = async {
                 let purpose = Purpose::Handshake(Reason::StaleKey);
-                client.dial_for::<T>(key, purpose).await?.handshake(first).await
+                client.dial_for(key, purpose, transports).await?.handshake(first).await
             };
             if let Ok(stream) = second.await {
                 return Ok(stream);
@@ -165,30 +202,17 @@ impl<T: Transport> Dialed<T> {
         Err(if first.is_empty() { error } else { error.in_doubt() })
     }
 
-    async fn handshake(self, first: &[u8]) -> Result<T::Stream, Error> {
-        let Self { client, credentials, key, socket, ssl, attempt } = self;
-        let (identity, timeout) = (credentials.identity.as_deref(), handshake_timeout(Some(&key)));
+    async fn handshake(self, first: &[u8]) -> Result<AnyStream, Error> {
+        let Self { opened, attempt, greeting } = self;
+        let Greeting { client, credentials, key, transports, .. } = &greeting;
+        let (identity, timeout) = (credentials.identity.as_deref(), handshake_timeout(Some(key)));
         let room = key.max_early_data().saturating_sub(identity.map_or(0, |it| it.size));
         let early = &first[..first.len().min(room)];
+        // A clearance on any route must come in time for the first copy of the flight.
         let sent = attempt.send(client.now().boot, client.0.idempotent || early.is_empty());
-        let judge = {
-            let (client, sent) = (client.clone(), sent.clone());
-            move |result: io::Result<()>, ssl: &SslRef| client.judge(&sent, result, ssl)
-        };
-        let (key_digest, alpn) = (key.digest(), T::alpn(&key).unwrap_or_default().as_bytes());
-        let server_name = credentials.judge.tls.sent_name().as_bytes();
-        let prove = identity.map(|identity| {
-            move |exported| {
-                let binding =
-                    Binding { form: Form::Early, exported, key_digest, server_name, alpn };
-                identity.prove(&binding, early)
-            }
-        });
-        let flight =
-            EarlyFlight { key: &key, data: early, prove: prove.as_ref().map(|it| it as _) };
-        let judged =
-            socket.handshake(ssl, sent.has_flight().then_some(flight), timeout, judge).await;
-        client.finish(&sent, judged.as_ref().ok().map(|(_, judged)| judged.outcome)).await;
+        let judged = client.race(opened, |socket| greeting.send_on(socket, &sent, early)).await;
+        let outcome = judged.as_ref().ok().map(|(_, judged)| judged.outcome);
+        client.finish(&sent, outcome, *transports).await;
 
         let (mut stream, judged) = judged?;
         let is_accepted = judged.outcome == Outcome::Accepted;
@@ -198,12 +222,41 @@ impl<T: Transport> Dialed<T> {
         } else {
             [&credentials.open_late(&mut stream, &judged)?, first].concat()
         });
-        T::queue(&mut stream, judged.outcome.early_data(), &unsent)?;
+        stream.queue(judged.outcome.early_data(), &unsent)?;
         // Only a late proof is answered a round trip later, which is when a reply would come.
         if is_accepted || identity.is_none() {
             await_receipt(&mut stream, timeout).await?;
         }
         Ok(stream)
+    }
+}
+
+impl Greeting {
+    async fn send_on(
+        &self,
+        socket: Socket,
+        sent: &Sent,
+        early: &[u8],
+    ) -> Result<(AnyStream, Judged), Error> {
+        let Self { client, credentials, key, hello, .. } = self;
+        let (tls, alpn) = (&credentials.judge.tls, socket.alpn(key));
+        let ssl = tls.start(alpn, hello)?;
+        let judge = {
+            let (client, sent) = (client.clone(), sent.clone());
+            move |result: io::Result<()>, ssl: &SslRef| client.judge(&sent, result, ssl)
+        };
+        let (key_digest, alpn) = (key.digest(), alpn.unwrap_or_default().as_bytes());
+        let server_name = tls.sent_name().as_bytes();
+        let prove = credentials.identity.as_deref().map(|identity| {
+            move |exported| {
+                let binding =
+                    Binding { form: Form::Early, exported, key_digest, server_name, alpn };
+                identity.prove(&binding, early)
+            }
+        });
+        let flight = EarlyFlight { key, data: early, prove: prove.as_ref().map(|it| it as _) };
+        let timeout = handshake_timeout(Some(key));
+        socket.handshake(ssl, sent.has_flight().then_some(flight), timeout, judge).await
     }
 }
 

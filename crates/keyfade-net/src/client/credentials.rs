@@ -39,6 +39,7 @@ impl Files {
         &self,
         trust: Trust,
         name: &str,
+        compact: bool,
     ) -> Result<Arc<CertificateJudge>, Error> {
         let (mut store, (mut authorities_id, mut id)) = Default::default();
         if trust == Trust::Authorities {
@@ -47,7 +48,7 @@ impl Files {
             (authorities_id, id) = authorities.ids().or_fail()?;
         }
         Ok(Arc::new(CertificateJudge {
-            tls: tls::client::Context::new(name, store)?,
+            tls: tls::client::Context::new(name, store, compact)?,
             id,
             authorities_id,
         }))

@@ -3,16 +3,15 @@
 use keyfade_core::lock;
 use keyfade_flight::client::Purpose;
 use keyfade_flight::endpoint::REFRESH_ALPN;
+use keyfade_flight::known_path::Transports;
 use keyfade_flight::{Reason, ServerKey, refresh};
 use openssl::ssl::SslRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::connect::await_receipt;
-use super::transport::Transport;
+use super::transport::Socket;
 use super::{Client, handshake_timeout};
 use crate::error::{Error, ErrorKind, Internal, entropy};
-use crate::quic::client::Quic;
 use crate::stream::at_once;
 use crate::{pem, tls};
 
@@ -23,16 +22,22 @@ impl Client {
     /// the key runs out. A long-running program can call it at start-up to spare its first connection that.
     pub async fn refresh(&self) -> Result<ServerKey, Error> {
         let _turn = self.0.refreshing.lock().await;
-        self.fetch().await
+        self.fetch(self.0.transports).await
     }
 
-    /// Waits for any refresh that runs in the background. Call it before a short program exits,
-    /// so that its next run finds the new key in the cache.
+    /// Brings the cache up to date, and waits for any refresh that runs in the background. Call it before a
+    /// short program exits, so that its next run finds the new key and the way to the server.
     pub async fn settle(&self) {
+        self.update_cache().await;
         drop(self.0.refreshing.lock().await);
     }
 
-    pub(super) async fn key_or_fetched(&self) -> Result<ServerKey, Error> {
+    /// A refresh uses the builder's transport, unless the connection that calls for it may use either.
+    pub(super) fn for_refresh(&self, connection: Transports) -> Transports {
+        if connection == Transports::QuicOrTcp { connection } else { self.0.transports }
+    }
+
+    pub(super) async fn key_or_fetched(&self, transports: Transports) -> Result<ServerKey, Error> {
         let known = || self.protocol().key();
         if let Some(key) = known() {
             return Ok(key);
@@ -40,19 +45,20 @@ impl Client {
         let _turn = self.0.refreshing.lock().await;
         match known() {
             Some(key) => Ok(key),
-            None => self.fetch().await,
+            None => self.fetch(self.for_refresh(transports)).await,
         }
     }
 
-    /// Brings the cache up to date, and then refreshes if asked to. That order lets the next run count
+    /// Brings the cache up to date, and then refreshes if told how. That order lets the next run count
     /// from the key's first use even if the refresh is stalled. After a failure, which the caller has
     /// heard of, it logs no warning.
-    pub(super) fn maintain_in_background(&self, refresh: bool, after_failure: bool) {
+    pub(super) fn maintain_in_background(&self, refresh: Option<Transports>, after_failure: bool) {
         let Ok(turn) = self.0.refreshing.clone().try_lock_owned() else { return };
         let client = self.clone();
         tokio::spawn(async move {
             client.update_cache().await;
-            match if refresh { client.fetch().await.err() } else { None } {
+            let Some(transports) = refresh else { return };
+            match client.fetch(transports).await.err() {
                 Some(error)
                     if !after_failure
                         && matches!(error.kind(), ErrorKind::Untrusted | ErrorKind::Damaged) =>
@@ -66,17 +72,14 @@ impl Client {
         });
     }
 
-    async fn fetch(&self) -> Result<ServerKey, Error> {
+    async fn fetch(&self, transports: Transports) -> Result<ServerKey, Error> {
         self.protocol().begin_refresh(self.now().boot);
-        let fetched = match self.uses_quic() {
-            true => self.fetch_over::<Quic>().await,
-            false => self.fetch_over::<TcpStream>().await,
-        };
+        let fetched = self.fetch_over(transports).await;
         self.update_cache().await;
         fetched
     }
 
-    async fn fetch_over<T: Transport>(&self) -> Result<ServerKey, Error> {
+    async fn fetch_over(&self, transports: Transports) -> Result<ServerKey, Error> {
         let (credentials, attempt, timeout) = {
             let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
             let (purpose, has_certificate) =
@@ -84,11 +87,8 @@ impl Client {
             let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
             (credentials, attempt, handshake_timeout(protocol.key().as_ref()))
         };
-        let socket = T::open(&self.0.address, timeout).await?;
-        let ssl = credentials
-            .judge
-            .tls
-            .start(Some(REFRESH_ALPN), attempt.hello(entropy()?).or_fail()?)?;
+        let opened = self.open(transports, timeout).await?;
+        let hello = attempt.hello(entropy()?).or_fail()?;
         let (client, sent) = (self.clone(), attempt.send(self.now().boot, true));
         let judge = move |result: std::io::Result<()>, ssl: &SslRef| {
             let judged = client.judge(&sent, result, ssl)?;
@@ -99,10 +99,13 @@ impl Client {
             }
             Ok((judged, ssl.peer_certificate().and_then(|it| pem::end_of(&it)).unwrap_or_default()))
         };
-        let (mut stream, (judged, valid_until)) =
-            socket.handshake(ssl, None, timeout, judge).await?;
+        let handshake = |socket: Socket| async {
+            let ssl = credentials.judge.tls.start(Some(REFRESH_ALPN), &hello)?;
+            socket.handshake(ssl, None, timeout, judge.clone()).await
+        };
+        let (mut stream, (judged, valid_until)) = self.race(opened, handshake).await?;
         let proof = credentials.open_late(&mut stream, &judged)?;
-        T::queue(&mut stream, judged.outcome.early_data(), &proof)?;
+        stream.queue(judged.outcome.early_data(), &proof)?;
         await_receipt(&mut stream, timeout).await?;
 
         let mut bytes = Vec::new();
@@ -114,7 +117,7 @@ impl Client {
         let now = self.now();
         // Nothing depends on the server hearing this.
         let _ = at_once(stream.shutdown());
-        T::close(stream).await;
+        stream.close().await;
         let refreshed = self.protocol().refresh(&bytes, (credentials.judge.id, valid_until), now);
         refreshed.map_err(|cause| {
             Error::caused(ErrorKind::Damaged, "cannot use the key that the server sent", cause)

@@ -29,7 +29,7 @@ impl Client {
     /// If a file is unusable, the old authorities and lists, or the old certificate, stay in force. The
     /// other of the two is reloaded all the same.
     pub fn reload(&self) -> Result<(), Error> {
-        let judge = self.0.files.load_judge(self.0.trust, &self.0.server_name);
+        let judge = self.0.files.load_judge(self.0.trust, &self.0.server_name, self.0.compact);
         let identity = self.0.files.load_identity();
         let (mut protocol, mut credentials) = (self.protocol(), lock(&self.0.credentials));
         let judge = judge.map(|judge| {

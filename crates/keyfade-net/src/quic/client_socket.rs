@@ -15,6 +15,10 @@ use tokio::io::{Interest, ReadBuf};
 use tokio::net::UdpSocket;
 use tokio::sync::Notify;
 
+use super::inbox::Inbox;
+use super::recovery::Departure;
+use super::repeater::Repeater;
+
 #[derive(Debug)]
 pub(crate) struct ClientSocket {
     socket: UdpSocket,
@@ -22,22 +26,21 @@ pub(crate) struct ClientSocket {
     /// Until [`Self::let_go`], the task that waits to send.
     held: Mutex<Option<Waker>>,
     refused: Notify,
+    pub(super) inbox: Arc<Mutex<Inbox>>,
+    pub(super) repeater: Arc<Repeater>,
 }
 
 impl ClientSocket {
-    /// Takes the first address that has a route, and IPv4 before IPv6. Trying another after a
-    /// flight has left would be sending it twice.
-    pub(super) async fn connect(address: &str) -> io::Result<Self> {
-        let mut peers: Vec<_> = tokio::net::lookup_host(address).await?.collect();
-        peers.sort_by_key(SocketAddr::is_ipv6);
-        let mut failure = io::ErrorKind::AddrNotAvailable.into();
-        for peer in peers {
-            match Self::connect_to(peer).await {
-                Ok(socket) => return Ok(socket),
-                Err(error) => failure = error,
-            }
-        }
-        Err(failure)
+    pub(super) async fn connect(peer: SocketAddr, repeater: Arc<Repeater>) -> io::Result<Self> {
+        let any: IpAddr = if peer.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let socket = UdpSocket::bind((any, 0)).await?;
+        socket.connect(peer).await?;
+        let (peer, held) = (socket.peer_addr()?, Mutex::new(Some(Waker::noop().clone())));
+        Ok(Self { socket, peer, held, refused: Notify::new(), inbox: Arc::default(), repeater })
     }
 
     /// Lets datagrams leave.
@@ -57,16 +60,14 @@ impl ClientSocket {
         }
     }
 
-    async fn connect_to(peer: SocketAddr) -> io::Result<Self> {
-        let any: IpAddr = if peer.is_ipv4() {
-            Ipv4Addr::UNSPECIFIED.into()
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
-        };
-        let socket = UdpSocket::bind((any, 0)).await?;
-        socket.connect(peer).await?;
-        let (peer, held) = (socket.peer_addr()?, Mutex::new(Some(Waker::noop().clone())));
-        Ok(Self { socket, peer, held, refused: Notify::new() })
+    /// Fails only if the socket has no room.
+    pub(super) fn send(&self, datagram: &[u8]) -> io::Result<()> {
+        match self.socket.try_send(datagram) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
+            Err(error) => self.note(&error),
+            Ok(_) => {}
+        }
+        Ok(())
     }
 
     /// To QUIC, any error is only a lost datagram.
@@ -83,12 +84,10 @@ impl AsyncUdpSocket for ClientSocket {
     }
 
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
-        match self.socket.try_send(transmit.contents) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
-            Err(error) => self.note(&error),
-            Ok(_) => {}
+        match self.repeater.send(transmit.contents) {
+            Departure::Later => Ok(()),
+            Departure::Now | Departure::Unrelated => self.send(transmit.contents),
         }
-        Ok(())
     }
 
     fn poll_recv(
@@ -97,11 +96,23 @@ impl AsyncUdpSocket for ClientSocket {
         buffers: &mut [IoSliceMut<'_>],
         metas: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let mut buffer = ReadBuf::new(&mut buffers[0]);
-        if let Err(error) = ready!(self.socket.poll_recv(cx, &mut buffer)) {
-            self.note(&error);
-        }
-        let len = buffer.filled().len();
+        let mut inbox = lock(&self.inbox);
+        let len = loop {
+            if let Some(packet) = inbox.take(cx.waker()) {
+                // It came out of a buffer of this size.
+                buffers[0][..packet.len()].copy_from_slice(&packet);
+                break packet.len();
+            }
+            let mut buffer = ReadBuf::new(&mut buffers[0]);
+            match ready!(self.socket.poll_recv(cx, &mut buffer)) {
+                Ok(()) if inbox.has_all_keys() => break buffer.filled().len(),
+                Ok(()) => {
+                    self.repeater.receive(buffer.filled());
+                    inbox.add(buffer.filled());
+                }
+                Err(error) => self.note(&error),
+            }
+        };
         metas[0] = RecvMeta { addr: self.peer, len, stride: len, ..RecvMeta::default() };
         Poll::Ready(Ok(1))
     }

@@ -1,11 +1,13 @@
 //! The QUIC settings that both sides share.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use quinn::{TransportConfig, VarInt};
 use quinn_proto::coding::Codec;
 
+use super::congestion::FirstFlight;
 use crate::error::{Cause, Error, ErrorKind};
+use crate::timers::Timers;
 
 /// Room for a post-quantum ciphertext written as text, with plenty to spare.
 pub(super) const MAX_HELLO_LEN: usize = 32 << 10;
@@ -47,8 +49,7 @@ pub(crate) fn published_parameters() -> Vec<u8> {
     bytes
 }
 
-/// A peer that is silent for `timeout` counts as gone.
-pub(super) fn transport_config(timeout: Duration) -> TransportConfig {
+pub(super) fn transport_config(timers: Timers, first_flight: FirstFlight) -> TransportConfig {
     let mut config = TransportConfig::default();
     config
         .max_concurrent_bidi_streams(0u8.into())
@@ -58,8 +59,11 @@ pub(super) fn transport_config(timeout: Duration) -> TransportConfig {
         .send_window(WINDOW.into())
         .datagram_receive_buffer_size(None)
         .crypto_buffer_size(MAX_HELLO_LEN)
-        .keep_alive_interval(Some(timeout / 3))
-        .max_idle_timeout(timeout.try_into().ok());
+        .congestion_controller_factory(Arc::new(first_flight))
+        // Probing costs 5 kB a connection, and larger datagrams would save under 2% of a long transfer.
+        .mtu_discovery_config(None)
+        .keep_alive_interval(timers.keepalive)
+        .max_idle_timeout(timers.idle_timeout.and_then(|timeout| timeout.try_into().ok()));
     config
 }
 

@@ -1,4 +1,4 @@
-//! A client's congestion control: CUBIC, except that the first flight leaves in one burst.
+//! Congestion control: CUBIC, except that each side's first flight leaves in one burst.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,27 +12,37 @@ const FLIGHT: u64 = 32 << 10;
 /// quinn paces no window this large. A paced flight would be spread over a guessed round trip.
 const UNPACED: u64 = 1 << 32;
 
-pub(super) struct FirstFlight;
+/// How many bytes leave unpaced before the first acknowledgement.
+pub(super) struct FirstFlight(u64);
+
+impl FirstFlight {
+    /// The flight is all that a client has to send until the server answers.
+    pub(super) const CLIENT: Self = Self(u64::MAX);
+    /// The handshake and a reply of 20 kB. quinn may add a batch of ten datagrams before it asks again.
+    pub(super) const SERVER: Self = Self(24 << 10);
+}
 
 impl ControllerFactory for FirstFlight {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
-        Box::new(Window { cubic: Arc::new(CubicConfig::default()).build(now, mtu), acked: 0 })
+        let cubic = Arc::new(CubicConfig::default()).build(now, mtu);
+        Box::new(Window { cubic, burst: self.0, acked: 0 })
     }
 }
 
 struct Window {
     cubic: Box<dyn Controller>,
+    /// What is left of the first burst.
+    burst: u64,
     acked: u64,
 }
 
 impl Controller for Window {
     fn window(&self) -> u64 {
         match self.acked {
-            // The flight is all that there is to send until the server answers.
-            0 => UNPACED,
+            0 if self.burst > 0 => UNPACED,
             // Lost early data counts as in flight until the handshake is over, and must not keep
             // the handshake's last message back.
-            1..FLIGHT => self.cubic.window().max(FLIGHT),
+            0..FLIGHT => self.cubic.window().max(FLIGHT),
             _ => self.cubic.window(),
         }
     }
@@ -43,6 +53,7 @@ impl Controller for Window {
     }
 
     fn on_sent(&mut self, now: Instant, bytes: u64, last_number: u64) {
+        self.burst = self.burst.saturating_sub(bytes);
         self.cubic.on_sent(now, bytes, last_number);
     }
 
@@ -63,7 +74,7 @@ impl Controller for Window {
     }
 
     fn clone_box(&self) -> Box<dyn Controller> {
-        Box::new(Self { cubic: self.cubic.clone_box(), acked: self.acked })
+        Box::new(Self { cubic: self.cubic.clone_box(), ..*self })
     }
 
     fn into_any(self: Box<Self>) -> Box<dyn Any> {

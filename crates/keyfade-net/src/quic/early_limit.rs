@@ -8,16 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use bytes::BytesMut;
 use keyfade_core::lock;
-use quinn::VarInt;
 use quinn::crypto::{CryptoError, PacketKey};
-use quinn_proto::coding::Codec;
 
-// Frame types and flags, from RFC 9000, section 19.
-const PADDING: u64 = 0x00;
-const PING: u64 = 0x01;
-const STREAM: u64 = 0x08;
-const HAS_OFFSET: u64 = 0x04;
-const HAS_LENGTH: u64 = 0x02;
+use super::frames::{Frame, frames};
+
 /// A client's first unidirectional stream.
 const STREAM_ID: u64 = 2;
 
@@ -42,30 +36,20 @@ impl EarlyLimit {
         offsets.reached <= len
     }
 
-    fn admit(&self, frames: &[u8]) -> Option<()> {
-        let (end, offsets) = (stream_end(frames)?, &mut *lock(&self.0));
+    fn admit(&self, payload: &[u8]) -> Option<()> {
+        let (end, offsets) = (stream_end(payload)?, &mut *lock(&self.0));
         let is_within = offsets.limit.is_none_or(|limit| end <= limit);
         is_within.then(|| offsets.reached = offsets.reached.max(end))
     }
 }
 
 /// How far a packet reaches into the stream. `None` if it does anything else, such as ending the stream.
-fn stream_end(mut frames: &[u8]) -> Option<u64> {
-    let number = |frames: &mut &[u8]| VarInt::decode(frames).ok().map(VarInt::into_inner);
-    let mut end = 0;
-    while !frames.is_empty() {
-        let kind = number(&mut frames)?;
-        if matches!(kind, PADDING | PING) {
-            continue;
-        } else if kind & !(HAS_OFFSET | HAS_LENGTH) != STREAM || number(&mut frames)? != STREAM_ID {
-            return None;
-        }
-        let offset = if kind & HAS_OFFSET != 0 { number(&mut frames)? } else { 0 };
-        let len = if kind & HAS_LENGTH != 0 { number(&mut frames)? } else { frames.len() as u64 };
-        frames = frames.get(usize::try_from(len).ok()?..)?;
-        end = end.max(offset + len);
-    }
-    Some(end)
+fn stream_end(payload: &[u8]) -> Option<u64> {
+    frames(payload).try_fold(0, |furthest, frame| match frame {
+        Frame::Padding | Frame::Ping => Some(furthest),
+        Frame::Stream { id: STREAM_ID, end, is_last: false } => Some(end.max(furthest)),
+        _ => None,
+    })
 }
 
 impl<K: PacketKey> PacketKey for LimitedKey<K> {

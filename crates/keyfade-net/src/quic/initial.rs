@@ -1,57 +1,9 @@
-//! Reading a ClientHello out of Initial packets (RFC 9000, sections 17.2 and 19).
+//! Puts a ClientHello together from the frames of Initial packets.
 
-use keyfade_core::encoding::Reader;
-use quinn::crypto::HeaderKey;
-
-use super::config::{MAX_HELLO_LEN, VERSION};
-use super::protection::Protection;
+use super::config::MAX_HELLO_LEN;
+use super::frames::{Frame, frames};
 
 const MAX_FRAGMENTS: usize = 128;
-const MAX_ID_LEN: u8 = 20;
-
-/// The first packet of a datagram, if it is one that a first flight is made of.
-pub(super) struct Packet<'a> {
-    pub(super) destination: &'a [u8],
-    pub(super) source: &'a [u8],
-    /// Only an Initial packet has one, though it may be empty. Any other is a 0-RTT packet.
-    pub(super) token: Option<&'a [u8]>,
-    bytes: &'a [u8],
-    number_at: usize,
-}
-
-impl<'a> Packet<'a> {
-    pub(super) fn parse(datagram: &'a [u8]) -> Option<Self> {
-        let mut reader = Reader::new(datagram);
-        // The long form and the type. The bit between them may be greased.
-        let is_initial = match reader.u8().ok()? & 0xb0 {
-            0x80 => true,
-            0x90 => false,
-            _ => return None,
-        };
-        reader.u32().ok().filter(|&version| version == VERSION)?;
-        let mut id = || {
-            let len = reader.u8().ok().filter(|&len| len <= MAX_ID_LEN)?;
-            reader.take(len.into()).ok()
-        };
-        let (destination, source) = (id()?, id()?);
-        let token = if is_initial { Some(sized(&mut reader)?) } else { None };
-        let body = sized(&mut reader)?;
-        let end = datagram.len() - reader.rest().len();
-        let (bytes, number_at) = (&datagram[..end], end - body.len());
-        Some(Self { destination, source, token, bytes, number_at })
-    }
-
-    /// The packet's frames. So early in a connection, no packet number is truncated.
-    pub(super) fn open(&self, keys: &Protection) -> Option<Vec<u8>> {
-        let mut bytes = self.bytes.to_vec();
-        keys.header.decrypt(self.number_at, &mut bytes);
-        let header_len = self.number_at + 1 + usize::from(bytes[0] & 3);
-        let (header, body) = bytes.split_at_mut_checked(header_len)?;
-        let number = header[self.number_at..].iter().fold(0, |n, &byte| n << 8 | u64::from(byte));
-        let len = keys.packet.open(number, header, body)?;
-        Some(body[..len].to_vec())
-    }
-}
 
 /// A ClientHello that arrives in pieces, in any order. It holds at most twice the limit.
 #[derive(Default)]
@@ -63,25 +15,14 @@ pub(super) struct Hello {
 
 impl Hello {
     /// Takes the CRYPTO frames of a packet, up to any frame that an Initial packet should not have.
-    pub(super) fn add(&mut self, frames: &[u8]) -> Option<()> {
-        const PADDING: usize = 0;
-        const PING: usize = 1;
-        const ACK: usize = 2;
-        const ACK_WITH_ECN: usize = 3;
-        const CRYPTO: usize = 6;
-        let reader = &mut Reader::new(frames);
-        loop {
-            match varint(reader)? {
-                PADDING | PING => {}
-                kind @ (ACK | ACK_WITH_ECN) => {
-                    let (_largest, _delay) = (varint(reader)?, varint(reader)?);
-                    let ranges = varint(reader)?.min(frames.len());
-                    for _ in 0..1 + 2 * ranges + if kind == ACK { 0 } else { 3 } {
-                        varint(reader)?;
-                    }
+    pub(super) fn add(&mut self, payload: &[u8]) {
+        for frame in frames(payload) {
+            match frame {
+                Frame::Padding | Frame::Ping | Frame::Ack(_) => {}
+                Frame::Crypto { offset, data } => {
+                    self.insert(offset.try_into().unwrap_or(usize::MAX), data);
                 }
-                CRYPTO => self.insert(varint(reader)?, sized(reader)?),
-                _ => return None,
+                _ => return,
             }
         }
     }
@@ -117,22 +58,13 @@ impl Hello {
     }
 }
 
-fn varint(reader: &mut Reader<'_>) -> Option<usize> {
-    let first = reader.u8().ok()?;
-    let rest = reader.take((1 << (first >> 6)) - 1).ok()?;
-    rest.iter().fold(u64::from(first & 0x3f), |n, &byte| n << 8 | u64::from(byte)).try_into().ok()
-}
-
-fn sized<'a>(reader: &mut Reader<'a>) -> Option<&'a [u8]> {
-    let len = varint(reader)?;
-    reader.take(len).ok()
-}
-
 #[cfg(test)]
 pub(super) mod tests {
     use quinn::Side;
-    use quinn::crypto::PacketKey;
+    use quinn::crypto::{HeaderKey, PacketKey};
 
+    use super::super::packet::Packet;
+    use super::super::protection::Protection;
     use super::*;
 
     pub(in crate::quic) fn crypto_frame(offset: usize, piece: &[u8]) -> Vec<u8> {

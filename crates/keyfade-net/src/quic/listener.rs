@@ -9,15 +9,19 @@ use keyfade_flight::EarlyData;
 use keyfade_flight::admission::Offer;
 use keyfade_flight::budget::Source;
 use openssl::ssl::SslRef;
-use quinn::{Connecting, Endpoint, Incoming, Runtime, ServerConfig, TokioRuntime};
+use quinn::{
+    Connecting, Endpoint, Incoming, Runtime, ServerConfig, TokioRuntime, ValidationTokenConfig,
+};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::config::{ABORTED, FIRST_WINDOW, WINDOW, failed, transport_config};
+use super::congestion::FirstFlight;
 use super::early_limit::EarlyLimit;
 use super::endpoint_keys;
 use super::hello_buffer::{HelloBuffer, PendingHello};
+use super::recovery::Recovery;
 use super::session::{Role, Setup};
 use super::stream::{Addresses, QuicStream};
 use crate::error::{Error, ErrorKind, Internal};
@@ -35,6 +39,11 @@ const MAX_WIDE: usize = 512;
 const INCOMING_BYTES: u64 = 64 << 10;
 /// Asked of the kernel, which may grant less. A first flight is a burst of up to 30 kB.
 const RECEIVE_BUFFER: usize = 4 << 20;
+/// How long a token from an earlier connection proves a client's address. Each works once.
+const TOKEN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Sets quinn's first timer to 1.5 s. A narrow link can take over a second to carry both flights, and a
+/// client that hears nothing sends again by itself.
+const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(500);
 
 /// Accepts QUIC connections for a [`Server`], on one UDP socket.
 ///
@@ -135,9 +144,13 @@ impl QuicListener {
         let timeout = server.handshake_timeout();
         let crypto = Arc::new(Setup::without_connection());
         let mut config = ServerConfig::new(crypto, endpoint_keys::token_key()?);
-        let mut transport = transport_config(timeout);
-        transport.receive_window(FIRST_WINDOW.into());
+        let mut transport =
+            transport_config(server.timers().for_quic_server(), FirstFlight::SERVER);
+        transport.receive_window(FIRST_WINDOW.into()).initial_rtt(INITIAL_ROUND_TRIP);
+        let mut tokens = ValidationTokenConfig::default();
+        tokens.lifetime(TOKEN_LIFETIME).sent(1);
         config
+            .validation_token_config(tokens)
             .transport_config(Arc::new(transport))
             .retry_token_lifetime(timeout)
             .max_incoming(MAX_HANDSHAKES)
@@ -190,12 +203,11 @@ async fn admit(
         let Some(incoming) = incoming else { return };
         while handshakes.try_join_next().is_some() {}
         let (pending, peer) = (buffer.claim(&incoming), incoming.remote_address());
-        if incoming.may_retry()
-            && (limit.taken() >= RETRY_FROM || shared.server.wants_address_proof())
-        {
+        let is_proved = incoming.remote_address_validated();
+        if !is_proved && (limit.taken() >= RETRY_FROM || shared.server.wants_address_proof()) {
             let _ = incoming.retry();
         } else if let Some(pending) = pending
-            && let Some(permit) = limit.take((!incoming.may_retry()).then_some(peer.ip()))
+            && let Some(permit) = limit.take(is_proved.then_some(peer.ip()))
         {
             let shared = shared.clone();
             handshakes.spawn(async move {
@@ -296,6 +308,9 @@ impl Shared {
             true => Source::Address(incoming.remote_address().ip()),
             false => Source::Unproved,
         };
+        if source != Source::Unproved {
+            pending.repeater().update(Recovery::prove_address);
+        }
         let decided = Arc::new(Mutex::new(None));
         let (context, waiting) = (credentials.quic_tls.clone(), decided.clone());
         let ssl = context.new_ssl().or_fail()?;
@@ -307,7 +322,8 @@ impl Shared {
         });
         let mut config = self.config.clone();
         let early_limit = credentials.policy.requires_certificate().then(|| early_limit.clone());
-        config.crypto = Arc::new(Setup::new(ssl, Role::Server { resume, describe, early_limit }));
+        let role = Role::Server { resume, describe, early_limit };
+        config.crypto = Arc::new(Setup::new(ssl, role, pending.repeater().clone()));
         let decide = async |hello: &[u8]| {
             let Some(offer) = Offer::in_hello(hello) else { return Ok(()) };
             let decision = self.server.decide(&offer, credentials, source).await?;
@@ -321,6 +337,7 @@ impl Shared {
             decide(hello).await?;
         }
         let mut connecting = incoming.accept_with(Arc::new(config)).map_err(failed)?;
+        pending.start_repeater();
         if complete.is_none() {
             tokio::select! {
                 Some(hello) = pending.hello() => decide(&hello).await?,

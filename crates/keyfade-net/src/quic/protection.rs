@@ -79,15 +79,12 @@ impl Protection {
     }
 }
 
-pub(super) fn pair(local: Protection, remote: Protection) -> Keys {
+pub(super) fn initial_keys(connection_id: &[u8], side: Side) -> Keys {
+    let [local, remote] = [side, !side].map(|sender| Protection::initial(connection_id, sender));
     Keys {
         header: KeyPair { local: Box::new(local.header), remote: Box::new(remote.header) },
         packet: KeyPair { local: Box::new(local.packet), remote: Box::new(remote.packet) },
     }
-}
-
-pub(super) fn initial_keys(connection_id: &[u8], side: Side) -> Keys {
-    pair(Protection::initial(connection_id, side), Protection::initial(connection_id, !side))
 }
 
 /// The integrity tag of a Retry packet, which is given without it.

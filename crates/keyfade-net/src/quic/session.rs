@@ -15,8 +15,11 @@ use quinn_proto::TransportError;
 use quinn_proto::transport_parameters::TransportParameters;
 
 use super::early_limit::{EarlyLimit, LimitedKey};
+use super::inbox::Inbox;
 use super::key_ladder::KeyLadder;
-use super::protection::{self, Secret, TAG_LEN};
+use super::protection::{self, Protection, Secret, TAG_LEN};
+use super::recovery::Recovery;
+use super::repeater::Repeater;
 use crate::opening;
 use crate::tls::engine::Progress;
 use crate::tls::ffi;
@@ -34,6 +37,7 @@ pub(super) enum Role {
         /// Sees the handshake end. Unless it agrees, quinn gets neither the client's last message
         /// nor the keys that it could send anything more with.
         judge: Option<Judge>,
+        inbox: Arc<Mutex<Inbox>>,
     },
     Server {
         /// Gives OpenSSL the verdict on the hello's flight, and says whether there was one.
@@ -46,16 +50,16 @@ pub(super) enum Role {
 }
 
 /// The configuration of a single connection, which quinn turns into its session.
-pub(super) struct Setup(Mutex<Option<(Ssl, Role)>>);
+pub(super) struct Setup(Mutex<Option<(Ssl, Role)>>, Arc<Repeater>);
 
 impl Setup {
-    pub(super) fn new(ssl: Ssl, role: Role) -> Self {
-        Self(Mutex::new(Some((ssl, role))))
+    pub(super) fn new(ssl: Ssl, role: Role, repeater: Arc<Repeater>) -> Self {
+        Self(Mutex::new(Some((ssl, role))), repeater)
     }
 
     /// For an endpoint, which needs Initial keys and Retry tags before any connection exists.
     pub(super) fn without_connection() -> Self {
-        Self(Mutex::new(None))
+        Self(Mutex::new(None), Repeater::new(Side::Server, None))
     }
 
     fn start(&self, side: Side, parameters: &TransportParameters) -> Session {
@@ -74,6 +78,7 @@ impl Setup {
             peer_parameters: None,
             alert: None,
             finished: false,
+            repeater: self.1.clone(),
         }
     }
 }
@@ -126,6 +131,7 @@ struct Session {
     peer_parameters: Option<Vec<u8>>,
     alert: Option<u8>,
     finished: bool,
+    repeater: Arc<Repeater>,
 }
 
 impl Session {
@@ -155,6 +161,11 @@ impl Session {
             Role::Server { .. } => true,
         };
         self.finished = agreed && cause.is_none();
+        if self.side.is_server() && self.finished {
+            self.repeater.update(Recovery::confirm);
+        } else if !ffi::early_data_accepted(engine.ssl()) {
+            self.repeater.update(|recovery| recovery.forget(|level| level == Level::Early));
+        }
         match self.finished {
             true => Ok(()),
             false => Err(self.failure(cause.as_deref().unwrap_or("the client backed out"))),
@@ -172,9 +183,18 @@ impl Session {
     }
 }
 
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.repeater.stop();
+    }
+}
+
 impl crypto::Session for Session {
     fn initial_keys(&self, id: &ConnectionId, side: Side) -> Keys {
-        protection::initial_keys(id, side)
+        // After a Retry, the earlier datagrams would start a second connection with the same flight.
+        self.repeater.update(|recovery| recovery.forget(|_| true));
+        let keys = [side, !side].map(|sender| Protection::initial(id, sender));
+        self.repeater.watch_both(Level::Initial, keys)
     }
 
     fn read_handshake(&mut self, bytes: &[u8]) -> Result<bool, TransportError> {
@@ -210,7 +230,10 @@ impl crypto::Session for Session {
             _ => return None,
         };
         self.level = level;
-        Some(protection::pair(local.clone(), remote.clone()))
+        if let Some((_, Role::Client { inbox, .. })) = &self.started {
+            lock(inbox).unlock(level);
+        }
+        Some(self.repeater.watch_both(level, [local.clone(), remote.clone()]))
     }
 
     fn is_handshaking(&self) -> bool {
@@ -235,11 +258,12 @@ impl crypto::Session for Session {
     fn early_crypto(&self) -> Option<(Box<dyn HeaderKey>, Box<dyn PacketKey>)> {
         let ladder = if self.side.is_client() { &self.local } else { &self.remote };
         let early = ladder.early.clone()?;
+        let watched = self.repeater.watch(Level::Early, early.packet);
         let packet: Box<dyn PacketKey> = match &self.started {
             Some((_, Role::Server { early_limit: Some(limit), .. })) => {
-                Box::new(LimitedKey(early.packet, limit.clone()))
+                Box::new(LimitedKey(watched, limit.clone()))
             }
-            _ => Box::new(early.packet),
+            _ => Box::new(watched),
         };
         Some((Box::new(early.header), packet))
     }
@@ -249,7 +273,8 @@ impl crypto::Session for Session {
     }
 
     fn next_1rtt_keys(&mut self) -> Option<KeyPair<Box<dyn PacketKey>>> {
-        let (local, remote) = (self.local.update(), self.remote.update());
+        let ciphers = [self.local.update(), self.remote.update()];
+        let [local, remote] = ciphers.map(|cipher| self.repeater.watch(Level::Application, cipher));
         Some(KeyPair { local: Box::new(local), remote: Box::new(remote) })
     }
 

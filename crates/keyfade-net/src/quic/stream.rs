@@ -106,12 +106,12 @@ impl QuicStream {
         *self.addresses.confirmed.borrow()
     }
 
-    pub(super) fn report(&mut self, early_data: EarlyData) {
+    pub(crate) fn report(&mut self, early_data: EarlyData) {
         self.early_data = early_data;
     }
 
     /// Sends `data` as far as there is room now, and the rest at the stream's next uses.
-    pub(super) fn queue(&mut self, data: &[u8]) {
+    pub(crate) fn queue(&mut self, data: &[u8]) {
         let (backlog, sent) = &self.backlog;
         self.backlog = (Zeroizing::new([&backlog[*sent..], data].concat()), 0);
         let _ = at_once(std::future::poll_fn(|cx| self.poll_backlog(cx)));
@@ -125,7 +125,7 @@ impl QuicStream {
     }
 
     /// Drops the stream, and gives quinn a moment to tell the peer, in case the process exits.
-    pub(super) async fn close(self) {
+    pub(crate) async fn close(self) {
         let connection = self.connection.clone();
         let sent = || connection.stats().udp_tx.datagrams;
         let (was_open, before) = (connection.close_reason().is_none(), sent());

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use keyfade_core::hosts::server_name;
 use keyfade_flight::Scheme;
 use keyfade_flight::access::is_usable_name;
 use keyfade_flight::capacity::{Choices, Sizing};
@@ -15,6 +16,7 @@ use super::store::{Kind, Store};
 use super::{Inner, Server};
 use crate::error::{Error, ErrorKind, Internal};
 use crate::quic::config::published_parameters;
+use crate::timers::TimerChoices;
 use crate::tls;
 
 /// The settings of a [`Server`].
@@ -29,6 +31,7 @@ pub struct ServerBuilder {
     choices: Choices,
     store: Store,
     overrides: Overrides,
+    timers: TimerChoices,
     clock: Clock,
 }
 
@@ -45,6 +48,7 @@ impl Server {
             choices: Choices::default(),
             store: Store::default(),
             overrides: Overrides::default(),
+            timers: TimerChoices::default(),
             clock: Clock::system(),
         }
     }
@@ -108,7 +112,8 @@ impl ServerBuilder {
 
     /// The name to publish in the key and to put in a self-signed certificate.
     pub fn server_name(mut self, name: impl Into<String>) -> Self {
-        self.source.endpoint.server_name = Some(name.into());
+        let name = name.into();
+        self.source.endpoint.server_name = Some(server_name(&name).unwrap_or(&name).into());
         self
     }
 
@@ -116,6 +121,22 @@ impl ServerBuilder {
     /// [`Server::listen_quic`]. The key stays the same otherwise.
     pub fn quic(mut self, enabled: bool) -> Self {
         self.source.endpoint.quic_parameters = enabled.then(published_parameters);
+        self
+    }
+
+    /// How long a connection is idle before the server pings its client, or `None` for never. The default
+    /// is never over QUIC, and 5 minutes on a [`Terminator`](crate::tunnel::Terminator)'s TCP sockets.
+    pub fn keepalive(mut self, interval: Option<Duration>) -> Self {
+        self.timers.keepalive = Some(interval);
+        self
+    }
+
+    /// How long a client may be silent before its connection counts as broken.
+    ///
+    /// Over QUIC the client's limit applies if it is shorter, and the default is 2 hours. Over TCP it
+    /// counts only while data or a ping goes unanswered, and the default is the system's.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.timers.idle_timeout = Some(timeout);
         self
     }
 
@@ -194,7 +215,7 @@ impl ServerBuilder {
     pub fn start(self) -> Result<Server, Error> {
         let sizing = self.check()?;
         tls::ffi::wipe_openssl_memory();
-        let Self { source, client_rules, store, overrides, clock, .. } = self;
+        let Self { source, client_rules, store, overrides, timers, clock, .. } = self;
         let directory = source.directory.clone();
         if matches!(store.0, Kind::Redis(_)) {
             cluster::check_server_directory(&directory).or_fail()?;
@@ -220,6 +241,7 @@ impl ServerBuilder {
             credentials: Mutex::new(credentials),
             gate: gate.or_fail()?,
             counters: Default::default(),
+            timers,
             next_expiry_checks: Default::default(),
             clock,
         })))
@@ -230,6 +252,10 @@ impl ServerBuilder {
         if let Err(message) = self.source.endpoint.check_settings() {
             return refuse(message);
         }
+        if let Some(Err(message)) = self.source.endpoint.server_name.as_deref().map(server_name) {
+            return refuse(message);
+        }
+        self.timers.check()?;
         if self.source.chain.is_some() && self.source.key.is_none() {
             return refuse("a certificate needs its private key".into());
         }

@@ -10,7 +10,7 @@ use keyfade_flight::client::Hello;
 use keyfade_flight::options::{self, Options};
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
-use openssl::ssl::{Ssl, SslContext, SslRef, SslVerifyMode};
+use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslOptions, SslRef, SslVerifyMode};
 use openssl::x509::store::X509Store;
 
 use super::context::{EXTENSION_CONTEXT, alpn_list, new_context};
@@ -33,8 +33,14 @@ pub(crate) struct Context {
 
 impl Context {
     /// Without `authorities`, the caller must check the server's certificate itself.
-    pub(crate) fn new(server_name: &str, authorities: Option<X509Store>) -> Result<Self, Error> {
-        let context = Self::untested(server_name, authorities).or_fail()?;
+    pub(crate) fn new(
+        server_name: &str,
+        authorities: Option<X509Store>,
+        compact: bool,
+    ) -> Result<Self, Error> {
+        let builder = if compact { compact_context() } else { new_context("X25519MLKEM768") };
+        let context =
+            builder.and_then(|it| Self::untested(it, server_name, authorities)).or_fail()?;
         static SOUND: OnceLock<bool> = OnceLock::new();
         if !*SOUND.get_or_init(|| context.keeps_its_psk(true).unwrap_or(false)) {
             let message = "this OpenSSL fails the self-test for external PSKs; build keyfade with \
@@ -45,12 +51,12 @@ impl Context {
     }
 
     /// Sets up a connection. One with a flight offers it as a PSK and asks for clearance.
-    pub(crate) fn start(&self, alpn: Option<&str>, hello: Hello) -> Result<Ssl, Error> {
+    pub(crate) fn start(&self, alpn: Option<&str>, hello: &Hello) -> Result<Ssl, Error> {
         let start = || {
-            let mut ssl = self.new_ssl(&self.real, alpn)?;
+            let mut ssl = self.new_ssl(alpn)?;
             ssl.set_ex_data(*OPTIONS, (hello.options, OnceLock::new()));
-            if let Some((ciphertext, secret)) = hello.flight {
-                let psk = Psk::new(&ssl, ciphertext, &secret, alpn)?;
+            if let Some((ciphertext, secret)) = &hello.flight {
+                let psk = Psk::new(&ssl, ciphertext.clone(), secret, alpn)?;
                 self.prime(&psk)?;
                 ffi::set_psk(&ssl, psk);
                 ssl.set_ex_data(*ANSWER, OnceLock::new());
@@ -65,8 +71,11 @@ impl Context {
         if self.server_name.parse::<IpAddr>().is_ok() { "" } else { &self.server_name }
     }
 
-    fn untested(server_name: &str, authorities: Option<X509Store>) -> Result<Self, ErrorStack> {
-        let mut builder = new_context("X25519MLKEM768")?;
+    pub(crate) fn untested(
+        mut builder: SslContextBuilder,
+        server_name: &str,
+        authorities: Option<X509Store>,
+    ) -> Result<Self, ErrorStack> {
         if let Some(store) = authorities {
             builder.set_cert_store(store);
             builder.set_verify(SslVerifyMode::PEER);
@@ -96,13 +105,13 @@ impl Context {
         Ok(Self { real: builder.build(), throwaway, server_name: server_name.into() })
     }
 
-    fn new_ssl(&self, context: &SslContext, alpn: Option<&str>) -> Result<Ssl, ErrorStack> {
-        let mut ssl = ffi::new_ssl(context)?;
+    fn new_ssl(&self, alpn: Option<&str>) -> Result<Ssl, ErrorStack> {
+        let mut ssl = ffi::new_ssl(&self.real)?;
         ssl.set_connect_state();
         if let Ok(address) = self.server_name.parse::<IpAddr>() {
             ssl.param_mut().set_ip(address)?;
         } else {
-            ssl.param_mut().set_host(&self.server_name)?;
+            ffi::x509::expect_host(&mut ssl, &self.server_name)?;
             ssl.set_hostname(&self.server_name)?;
         }
         if let Some(protocol) = alpn {
@@ -129,7 +138,8 @@ impl Context {
     /// Takes the flawed path on purpose, by abandoning a blocked write of early data, and sees
     /// whether the handshake still agrees with a server that has the PSK and no certificate.
     fn keeps_its_psk(&self, primed: bool) -> Result<bool, ErrorStack> {
-        let client = self.new_ssl(&self.throwaway, None)?;
+        let mut client = ffi::new_ssl(&self.throwaway)?;
+        client.set_connect_state();
         let mut server = ffi::new_ssl(&self.throwaway)?;
         server.set_accept_state();
         let secret = SharedSecret::derive("self-test", &[]);
@@ -153,6 +163,17 @@ impl Context {
         let finished = matches!(client.handshake(), Ok(Progress::Done(())));
         Ok(blocked && finished && client.ssl().session_reused())
     }
+}
+
+/// The shortest hello that still works with any usual certificate.
+fn compact_context() -> Result<SslContextBuilder, ErrorStack> {
+    let mut builder = new_context("X25519")?;
+    builder.clear_options(SslOptions::ENABLE_MIDDLEBOX_COMPAT);
+    builder.set_sigalgs_list(
+        "ecdsa_secp256r1_sha256:ecdsa_secp384r1_sha384:ecdsa_secp521r1_sha512:ed25519:ed448:\
+         rsa_pss_rsae_sha256:rsa_pss_pss_sha256:rsa_pkcs1_sha256",
+    )?;
+    Ok(builder)
 }
 
 /// What the server said about this connection's flight. Trust it only after the handshake.
@@ -181,7 +202,7 @@ mod tests {
     /// If the second half fails, OpenSSL has been fixed and priming can go.
     #[test]
     fn priming_is_what_makes_the_self_test_pass() {
-        let context = Context::untested("localhost", None).unwrap();
+        let context = Context::untested(compact_context().unwrap(), "localhost", None).unwrap();
         assert!(context.keeps_its_psk(true).unwrap());
         assert!(!context.keeps_its_psk(false).unwrap());
     }

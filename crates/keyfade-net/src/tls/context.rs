@@ -18,7 +18,7 @@ pub(super) const EXTENSION_CONTEXT: ExtensionContext = ExtensionContext::CLIENT_
     .union(ExtensionContext::TLS1_3_ONLY);
 
 /// Sets everything that we rely on, since the host's OpenSSL configuration can change defaults.
-pub(super) fn new_context(groups: &str) -> Result<SslContextBuilder, ErrorStack> {
+pub(crate) fn new_context(groups: &str) -> Result<SslContextBuilder, ErrorStack> {
     ffi::wipe_openssl_memory();
     let mut builder = SslContextBuilder::new(SslMethod::tls())?;
     builder.set_min_proto_version(Some(SslVersion::TLS1_3))?;

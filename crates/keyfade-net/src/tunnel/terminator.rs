@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keyfade_flight::EarlyData;
+use keyfade_vault::platform::fast_open;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::proxy_header;
@@ -16,9 +17,11 @@ use crate::opening::Peer;
 use crate::quic::listener::QuicListener;
 use crate::quic::stream::QuicStream;
 use crate::server::Server;
-use crate::sockets::{ResetUnlessFinished, accept_forever, host_of, open_prepared};
+use crate::sockets::{Listeners, ResetUnlessFinished, accept_forever, host_of, open_prepared};
 
 const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
+/// Past this many unfinished handshakes with data, TCP falls back to its ordinary handshake.
+const FAST_OPEN_QUEUE: u16 = 256;
 
 /// Ends TLS or QUIC in front of any TCP service, the *upstream*.
 ///
@@ -28,6 +31,7 @@ const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Terminator {
     upstream: String,
     proxy_protocol: Option<ProxyVersion>,
+    fast_open: bool,
     draining: watch::Sender<bool>,
     /// Each open connection holds a receiver.
     open: watch::Sender<()>,
@@ -45,12 +49,12 @@ impl Terminator {
         let upstream = upstream.into();
         host_of(&upstream)?;
         let (draining, open) = (watch::Sender::new(false), watch::Sender::new(()));
-        Ok(Self { upstream, proxy_protocol: None, draining, open })
+        Ok(Self { upstream, proxy_protocol: None, fast_open: false, draining, open })
     }
 
     /// Starts each upstream connection with the client's address, in PROXY protocol version 1.
     ///
-    /// Over QUIC that costs a round trip, in which the client proves its address.
+    /// Over QUIC or with Fast Open that costs a round trip, in which the client proves its address.
     pub fn proxy_protocol(mut self, enabled: bool) -> Self {
         self.proxy_protocol = enabled.then_some(ProxyVersion::One);
         self
@@ -59,17 +63,32 @@ impl Terminator {
     /// Like [`Self::proxy_protocol`], in version 2, which also gives the name in the client's
     /// certificate as `PP2_SUBTYPE_SSL_CN`.
     ///
-    /// A certified client does not wait to prove its address. If its early data over QUIC is accepted,
-    /// the address is given as `0.0.0.0`, port 0.
+    /// A certified client does not wait to prove its address. If its early data is accepted before
+    /// that, the address is given as `0.0.0.0`, port 0.
     pub fn proxy_protocol_v2(mut self) -> Self {
         self.proxy_protocol = Some(ProxyVersion::Two);
         self
     }
 
-    /// Serves every connection to `listener`, for as long as it is polled.
-    pub async fn run(self, server: Server, listener: TcpListener) -> Infallible {
+    /// Takes data in a client's SYN, by TCP Fast Open. Linux allows that only if `net.ipv4.tcp_fastopen`
+    /// is 2 or 3.
+    pub fn fast_open(mut self, enabled: bool) -> Self {
+        self.fast_open = enabled;
+        self
+    }
+
+    /// Serves every connection to `listeners`, for as long as it is polled.
+    pub async fn run(self, server: Server, listeners: impl Into<Listeners>) -> Infallible {
+        let listeners = listeners.into();
+        let enable = |listener| fast_open::enable_for_listener(listener, FAST_OPEN_QUEUE).is_ok();
+        if self.fast_open && !(listeners.0.iter().all(enable) && fast_open::is_on_for_servers()) {
+            tracing::warn!(
+                "this system has TCP Fast Open turned off for servers; set {} to 3",
+                fast_open::SETTING
+            );
+        }
         let (this, mut draining) = (Arc::new(self.clone()), self.draining.subscribe());
-        let accepting = accept_forever(listener, move |socket, peer| {
+        let accepting = accept_forever(listeners, move |socket, peer| {
             let (this, server, open) = (this.clone(), server.clone(), this.open.subscribe());
             async move {
                 log_end(peer, this.serve(server, socket, peer).await);
@@ -136,11 +155,19 @@ impl Terminator {
         peer: SocketAddr,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let local = socket.local_addr()?;
+        server.timers().apply(&socket);
         let Some(mut stream) = server.accept_from(socket, peer.ip()).await? else { return Ok(()) };
         drop(server);
         log_start(peer, "tcp", stream.peer(), stream.early_data());
-        let header = self.header(peer, local, stream.peer());
         let client_guard = ResetUnlessFinished::new(stream.get_ref());
+        let is_proved =
+            self.proxy_protocol.is_none() || !fast_open::is_half_open(stream.get_ref())?;
+        let address = match is_proved {
+            true => peer,
+            false if self.can_omit_address(stream.peer()) => proxy_header::UNPROVED,
+            false => stream.finish_handshake().await.map(|()| peer)?,
+        };
+        let header = self.header(address, local, stream.peer());
         self.pass_on(&mut stream, peer, &header).await?;
         client_guard.finish(stream.get_ref());
         Ok(())
@@ -149,16 +176,19 @@ impl Terminator {
     async fn serve_quic(&self, mut stream: QuicStream) -> io::Result<()> {
         let (peer, local) = (stream.addresses().peer, stream.addresses().local);
         log_start(peer, "quic", stream.peer(), stream.early_data());
-        // The upstream may grant access by address, and a datagram's can be forged.
-        let address = match (self.proxy_protocol, stream.peer()) {
-            (None, _) => peer,
-            (Some(ProxyVersion::Two), Some(_)) if !stream.is_address_proved() => {
-                proxy_header::UNPROVED
-            }
-            (Some(_), _) => stream.peer_addr().await?,
+        let address = match self.proxy_protocol.is_none() || stream.is_address_proved() {
+            true => peer,
+            false if self.can_omit_address(stream.peer()) => proxy_header::UNPROVED,
+            false => stream.peer_addr().await?,
         };
         let header = self.header(address, local, stream.peer());
         self.pass_on(&mut stream, peer, &header).await
+    }
+
+    /// The upstream may grant access by address, and that of a datagram or a SYN can be forged. So a
+    /// client must prove its address first, unless the header names it by its certificate.
+    fn can_omit_address(&self, client: Option<&Peer>) -> bool {
+        self.proxy_protocol == Some(ProxyVersion::Two) && client.is_some()
     }
 
     /// What the upstream gets before the client's bytes.

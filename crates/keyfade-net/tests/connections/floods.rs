@@ -93,8 +93,9 @@ async fn quic_clients_prove_their_address_once_unproved_flights_have_spent_their
         counted.fetch_add(kinds(&datagram).contains(&RETRY).into(), SeqCst);
         vec![datagram]
     });
-    let client = network.provisioned(&world).build().unwrap();
+    // Each client is new, since one that returns proves its address with a token.
     let send = async || {
+        let client = network.provisioned(&world).build().unwrap();
         let (before, outcome) =
             (retries.load(SeqCst), quic::call_with(&client, b"x").await.unwrap());
         let was_retried = retries.load(SeqCst) > before;
@@ -102,7 +103,6 @@ async fn quic_clients_prove_their_address_once_unproved_flights_have_spent_their
         (was_retried, outcome == EarlyData::Rejected(Reason::OverBudget))
     };
     let budget = flights_per_source(&world.snapshot().catalog());
-    client.refresh().await.unwrap();
     // The last unproved flight's own refresh may already meet a Retry.
     for number in 1..=budget {
         assert!(matches!(send().await, (was_retried, false) if !was_retried || number == budget));

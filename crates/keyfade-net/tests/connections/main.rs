@@ -5,12 +5,16 @@ mod delivery;
 mod file_store;
 mod floods;
 mod identity;
+mod links;
 mod post_quantum;
 mod quic;
+mod routes;
 mod schedule;
 mod schemes;
+mod slow_link;
 mod streams;
 mod thief;
+mod timers;
 mod trust;
 mod udp;
 

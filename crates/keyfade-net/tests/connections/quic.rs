@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use super::udp::*;
 use super::*;
 
-async fn world() -> World {
+pub(super) async fn world() -> World {
     World::with(|builder| builder.quic(true)).await
 }
 
-fn listen(server: &Server) -> QuicListener {
+pub(super) fn listen(server: &Server) -> QuicListener {
     server.listen_quic(std::net::UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap()
 }
 
 /// An echo service on a new socket, which fills the world's inbox.
-fn echo(world: &World, server: &Server) -> SocketAddr {
+pub(super) fn echo(world: &World, server: &Server) -> SocketAddr {
     let (mut listener, shared) = (listen(server), world.shared.clone());
     let address = listener.local_addr();
     world.shared.sessions.lock().unwrap().push(tokio::spawn(async move {
@@ -145,45 +145,6 @@ async fn a_flight_that_loses_all_its_data_or_arrives_backwards_delivers_once() {
     });
     let outcome = call(network.provisioned(&world), pattern(16_384)).await;
     assert!(outcome.unwrap() == EarlyData::Accepted && world.take_inbox() == pattern(16_384));
-}
-
-#[tokio::test]
-async fn a_crowded_server_asks_for_retry_and_then_accepts_the_flight() {
-    let world = world().await;
-    let server = echo(&world, &world.server());
-    // Handshakes that never get past their first datagram.
-    let (sink, key) = (bind().await, world.server().key());
-    let plain = Client::builder(sink.local_addr().unwrap().to_string()).server_key(key);
-    let plain = plain.early_data(false).build().unwrap();
-    let (mut crowd, mut seen) = (tokio::task::JoinSet::new(), std::collections::HashSet::new());
-    loop {
-        let plain = plain.clone();
-        crowd.spawn(async move { plain.connect_quic(b"").await });
-        let first = loop {
-            let (datagram, from) = receive(&sink).await;
-            if seen.insert(from) {
-                break datagram;
-            }
-        };
-        let socket = bind().await;
-        send(&socket, &[first], server).await;
-        if kinds(&receive(&socket).await.0) == [RETRY] {
-            break;
-        }
-        assert!(crowd.len() < 300, "the server never asks for Retry");
-    }
-
-    let (network, retried) = (Network::to(server).await, Arc::new(AtomicBool::new(false)));
-    let noted = retried.clone();
-    network.rule(move |_, datagram| {
-        noted.fetch_or(kinds(&datagram) == [RETRY], SeqCst);
-        vec![datagram]
-    });
-    for request in [1, 16_384, 16_385].map(pattern) {
-        let outcome = call(network.provisioned(&world), request.clone()).await.unwrap();
-        assert_eq!((outcome, retried.swap(false, SeqCst)), (EarlyData::Accepted, true));
-        assert!(world.take_inbox() == request);
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -186,8 +186,8 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
 fn serve(Serve { directory, listen }: Serve) -> Result<(), Failure> {
     let service = Service::new(open(&directory)?)?;
     runtime::block_on(async {
-        let listener = runtime::listen(&listen).await?;
-        runtime::serve_until_stopped(listener, |listener| service.run(listener)).await
+        let listeners = runtime::listen(&listen).await?;
+        runtime::serve_until_stopped(listeners, |listeners| service.run(listeners)).await
     })
 }
 

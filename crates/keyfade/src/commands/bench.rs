@@ -1,4 +1,5 @@
 mod gpu;
+mod link;
 mod report;
 
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use crate::{process, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Run only the benchmarks whose names start with this
+    /// Run only the benchmarks whose names start with this; `link` measures slow and lossy links, in network namespaces
     filter: Option<String>,
     /// Include those that take minutes or gigabytes; naming one in full runs it too
     #[arg(long)]
@@ -39,6 +40,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     if arguments.gpu {
         return gpu::run(&filter, arguments.full, arguments.json);
+    }
+    if filter.starts_with("link") {
+        warn_if_unoptimised();
+        return link::run(&filter, arguments.json);
     }
     let mut benchmarks = bench::all();
     let store = arguments.store.as_deref().map(keyfade_net::Store::redis).transpose()?;

@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Stdin, Stdout};
 use tokio::sync::Notify;
 
 use super::read_server_key;
+use super::timer_options::TimerOptions;
 use crate::failure::Failure;
 use crate::runtime::{self, Hangups};
 
@@ -48,21 +49,52 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// Use QUIC, which saves the round trip of TCP's handshake; the server needs --quic too
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "always", ignore_case = true)]
+    quic: Option<Quic>,
+    /// Save 3,400 bytes a handshake with X25519 and no ML-KEM; this gives up post-quantum secrecy
     #[arg(long)]
-    quic: bool,
+    compact: bool,
+    /// Put the flight in TCP's first packet; it needs --compact to fit, and the server needs --fast-open too
+    #[arg(long)]
+    fast_open: bool,
     /// Send data again even if it may have been delivered already
     #[arg(long)]
     idempotent: bool,
     /// Send nothing until the handshake is over
     #[arg(long)]
     no_early_data: bool,
+    #[command(flatten)]
+    timers: TimerOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Quic {
+    /// Use only UDP
+    Always,
+    /// Fall back to TCP where UDP is blocked, and remember that for a day
+    Auto,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut builder = Client::builder(arguments.address)
-        .quic(arguments.quic)
+        .quic(arguments.quic.is_some())
+        .compact(arguments.compact)
+        .fast_open(arguments.fast_open)
         .idempotent(arguments.idempotent)
         .early_data(!arguments.no_early_data);
+    match arguments.quic {
+        Some(Quic::Auto) => builder = builder.quic_auto(),
+        Some(Quic::Always) if arguments.fast_open => {
+            return Err(Failure::usage("--fast-open is for TCP; drop it, or write --quic=auto"));
+        }
+        _ => {}
+    }
+    if let Some(keepalive) = arguments.timers.keepalive {
+        builder = builder.keepalive(keepalive.0);
+    }
+    if let Some(timeout) = arguments.timers.idle_timeout {
+        builder = builder.idle_timeout(timeout);
+    }
     if let Some(path) = arguments.server_key {
         builder = builder.server_key(read_server_key(&path)?);
     }
@@ -85,11 +117,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
 
     runtime::block_on(async {
         let Some(address) = arguments.listen else { return join_standard_streams(client).await };
-        let listener = runtime::listen(&address).await?;
+        let listeners = runtime::listen(&address).await?;
         let reloading = Hangups::new()?.reload_with(|| client.reload());
         let serve =
-            async |listener| tokio::join!(tunnel::forward(client.clone(), listener), reloading);
-        runtime::serve_until_stopped(listener, serve).await
+            async |listeners| tokio::join!(tunnel::forward(client.clone(), listeners), reloading);
+        runtime::serve_until_stopped(listeners, serve).await
     })
 }
 

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use keyfade_net::tunnel::Terminator;
 use keyfade_net::{Server, ServerBuilder};
 use keyfade_server::metrics::prometheus;
@@ -10,6 +11,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
 use super::server_options::{Load, Restart, StoreOptions};
+use super::timer_options::TimerOptions;
 use crate::failure::Failure;
 use crate::monitor::{self, Monitored};
 use crate::process;
@@ -21,7 +23,7 @@ const FAREWELL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Where to accept TLS, as HOST:PORT
+    /// Where to accept TLS, as HOST:PORT; a name stands for all of its addresses
     #[arg(long, value_name = "ADDR")]
     listen: String,
     /// The TCP service to pass connections to, as HOST:PORT
@@ -57,12 +59,17 @@ pub(crate) struct Arguments {
     /// Also accept QUIC, on UDP at the same address and port
     #[arg(long)]
     quic: bool,
+    /// Take a flight in TCP's first packet; the system needs net.ipv4.tcp_fastopen=3
+    #[arg(long)]
+    fast_open: bool,
     /// Tell the service each client's address by the PROXY protocol; v2 adds the name in its certificate
     #[arg(long, value_name = "VERSION", num_args = 0..=1, require_equals = true, default_missing_value = "v1", ignore_case = true)]
     proxy_protocol: Option<ProxyVersion>,
     /// How long open connections get to finish after SIGTERM
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = units::parse_duration)]
     drain: Duration,
+    #[command(flatten)]
+    timers: TimerOptions,
     #[command(flatten)]
     store: StoreOptions,
     #[command(flatten)]
@@ -80,7 +87,7 @@ enum ProxyVersion {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let terminator = Terminator::new(&arguments.to)?;
+    let terminator = Terminator::new(&arguments.to)?.fast_open(arguments.fast_open);
     let terminator = match arguments.proxy_protocol {
         None => terminator,
         Some(ProxyVersion::V1) => terminator.proxy_protocol(true),
@@ -89,24 +96,22 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let builder = arguments.builder()?;
     runtime::block_on(async {
         // Binding comes first, so that a wrong address touches no key.
-        let (listener, udp) = match arguments.quic {
-            true => runtime::listen_with_udp(&arguments.listen).await.map(|(a, b)| (a, Some(b)))?,
-            false => (runtime::listen(&arguments.listen).await?, None),
-        };
+        let (listeners, udp) = runtime::listen_with_udp(&arguments.listen, arguments.quic).await?;
         let monitor = arguments.monitor.bind().await?;
         let hangups = Hangups::new()?;
         let server = process::with_spinner("preparing the key", || builder.start())
             .map_err(with_next_step)?;
         tracing::info!("clients need {:?}", arguments.state.join("server.pub"));
-        let quic = udp.map(|socket| server.listen_quic(socket)).transpose()?;
+        let quic = udp.into_iter().map(|socket| server.listen_quic(socket));
+        let quic = quic.collect::<Result<Vec<_>, _>>()?;
         let mut signals = Signals::new()?;
-        runtime::announce(&listener)?;
+        runtime::announce("listening on", &listeners)?;
 
         let served = {
-            let tcp = terminator.clone().run(server.clone(), listener);
+            let tcp = terminator.clone().run(server.clone(), listeners);
             let mut serving = pin!(async {
-                let Some(quic) = quic else { return Ok(tcp.await) };
-                tokio::select! { never = tcp => Ok(never), failed = terminator.clone().run_quic(quic) => failed }
+                let quic = try_join_all(quic.into_iter().map(|it| terminator.clone().run_quic(it)));
+                tokio::select! { never = tcp => Ok(never), Err(failed) = quic => Err(failed) }
             });
             let monitoring = monitor.serve(Serving(server.clone(), terminator.clone()));
             let stop = tokio::select! {
@@ -154,6 +159,8 @@ impl Arguments {
         builder = with(builder, self.load.failure_rate, ServerBuilder::failure_rate);
         builder = with(builder, self.load.hashes, ServerBuilder::hashes);
         builder = with(builder, self.load.clearance_window, ServerBuilder::clearance_window);
+        builder = with(builder, self.timers.keepalive.map(|it| it.0), ServerBuilder::keepalive);
+        builder = with(builder, self.timers.idle_timeout, ServerBuilder::idle_timeout);
         builder = with(builder, self.cert.as_ref(), ServerBuilder::certificate);
         builder = with(builder, self.cert_key.as_ref(), ServerBuilder::certificate_key);
         builder = with(builder, self.ca.as_ref(), ServerBuilder::ca_file);

@@ -82,7 +82,10 @@ fn one_shot_runs_notice_a_wrong_ca_and_a_listening_client_rereads_its_list() {
     let fleet = Fleet::new(&scratch);
     let issued = fleet.issue(Role::Server, "service.test", "server");
     let server = scratch.serve(&echo(), "--cert server.pem --cert-key server-key.pem --ca ca.pem");
-    fleet.issue(Role::Authority, "unrelated", "unrelated");
+    keyfade_net::test_ca::Issued::root("unrelated")
+        .unwrap()
+        .write(&scratch.path(""), "unrelated")
+        .unwrap();
     let wrong = format!("{} --ca unrelated.pem --cache wrong", server.connect());
     assert_eq!(scratch.run(&wrong, b"x").ends(0, "not trusted").stdout, b"x");
     assert_eq!(scratch.run(&wrong, b"x").ends(1, "not trusted").stdout, b"");

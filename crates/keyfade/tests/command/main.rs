@@ -27,24 +27,6 @@ use std::net::{TcpListener, TcpStream};
 
 use support::*;
 
-/// A TCP service that gives each connection to `handle`, on a thread of its own.
-fn upstream(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            socket.set_read_timeout(Some(DEADLINE)).unwrap();
-            let handle = handle.clone();
-            std::thread::spawn(move || handle(socket));
-        }
-    });
-    address
-}
-
-fn echo() -> String {
-    upstream(|socket| drop(std::io::copy(&mut &socket, &mut &socket)))
-}
-
 fn dial(address: &str) -> TcpStream {
     let socket = TcpStream::connect(address).unwrap();
     socket.set_read_timeout(Some(DEADLINE)).unwrap();

@@ -7,6 +7,7 @@ mod devices;
 mod disk_faults;
 mod gnupg;
 mod guides;
+mod namespaces;
 mod observers;
 mod redis;
 mod redis_model;

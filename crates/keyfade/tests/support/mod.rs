@@ -4,6 +4,7 @@ mod fleet;
 mod traffic;
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -153,6 +154,24 @@ impl Drop for Listening {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// A TCP service that gives each connection to `handle`, on a thread of its own.
+pub(crate) fn upstream(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            socket.set_read_timeout(Some(DEADLINE)).unwrap();
+            let handle = handle.clone();
+            std::thread::spawn(move || handle(socket));
+        }
+    });
+    address
+}
+
+pub(crate) fn echo() -> String {
+    upstream(|socket| drop(std::io::copy(&mut &socket, &mut &socket)))
 }
 
 pub(crate) fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
