@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use keyfade_flight::known_path::{CONNECTION_DELAY, race_order};
+use keyfade_vault::platform;
 use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -17,6 +18,8 @@ use crate::timers::TimerChoices;
 
 /// Accepting fails when descriptors run out, and keeps failing until some connection ends.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+/// Long enough to see the end of an input that another thread reads.
+const GATHER_FOR: Duration = Duration::from_millis(5);
 
 /// The TCP listeners of one service, such as one for each address of a host name.
 ///
@@ -134,6 +137,16 @@ impl ResetUnlessFinished {
     pub(crate) fn finish(self, socket: &TcpStream) {
         let _ = sockopt::set_socket_linger(socket, None);
     }
+}
+
+/// Lets all that is written in the next few milliseconds share a packet, with the FIN if that comes too.
+pub(crate) fn gather_writes(socket: &TcpStream) {
+    let Ok(copy) = socket.as_fd().try_clone_to_owned() else { return };
+    let _ = platform::cork(&copy, true);
+    tokio::spawn(async move {
+        tokio::time::sleep(GATHER_FOR).await;
+        platform::cork(copy, false)
+    });
 }
 
 fn tune(socket: &TcpStream) {

@@ -5,7 +5,7 @@ pub mod fast_open;
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -14,6 +14,7 @@ use keyfade_core::hash;
 use keyfade_core::time::{BootTime, Reading};
 use memmap2::{Advice, MmapMut};
 use rustix::fs::{AtFlags, CWD, OFlags};
+use rustix::net::sockopt;
 use rustix::time::{ClockId, clock_gettime};
 
 /// Names one run of the kernel.
@@ -53,6 +54,16 @@ pub fn nameless_file(directory: &Path, mode: u32) -> io::Result<File> {
 pub fn name_file(file: &File, name: &Path) -> io::Result<()> {
     let nameless = format!("/proc/self/fd/{}", file.as_raw_fd());
     Ok(rustix::fs::linkat(CWD, nameless, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+/// Lets a new TCP socket's acknowledgements wait for data to travel with, from its first packet on.
+pub fn delay_acknowledgements(socket: impl AsFd) -> io::Result<()> {
+    Ok(sockopt::set_tcp_quickack(socket, false)?)
+}
+
+/// While a TCP socket is corked, it sends only full packets, or its last one.
+pub fn cork(socket: impl AsFd, is_corked: bool) -> io::Result<()> {
+    Ok(sockopt::set_tcp_cork(socket, is_corked)?)
 }
 
 /// The process that started this one.

@@ -23,6 +23,7 @@ use crate::error::{Error, ErrorKind, Internal, entropy};
 use crate::opening::Connection;
 use crate::quic;
 use crate::quic::stream::QuicStream;
+use crate::sockets::gather_writes;
 use crate::stream::Stream;
 
 /// An open socket and a ClientHello that has not left yet.
@@ -222,6 +223,9 @@ impl Dialed {
         } else {
             [&credentials.open_late(&mut stream, &judged)?, first].concat()
         });
+        if let (AnyStream::Tcp(stream), true) = (&stream, client.0.compact) {
+            gather_writes(stream.get_ref());
+        }
         stream.queue(judged.outcome.early_data(), &unsent)?;
         // Only a late proof is answered a round trip later, which is when a reply would come.
         if is_accepted || identity.is_none() {

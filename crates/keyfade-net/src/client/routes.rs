@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use keyfade_core::lock;
 use keyfade_flight::known_path::{CONNECTION_DELAY, Route, Transport, Transports};
-use keyfade_vault::platform::fast_open;
+use keyfade_vault::platform::{self, fast_open};
 
 use super::Client;
 use super::transport::Socket;
@@ -89,9 +89,12 @@ impl Client {
             let timers = self.0.timers.for_quic_client(handshake_timeout);
             return Quic::open(route.address, self.0.path.clone(), timers).await.map(Socket::Quic);
         }
-        // Where the system has Fast Open turned off, TCP connects as usual.
-        let prepare = |socket: &_| self.0.fast_open && fast_open::enable_for_client(socket).is_ok();
-        let (socket, _) = sockets::connect(route.address, prepare).await?;
+        // Without either option, TCP connects as usual.
+        let prepare = |socket: &_| {
+            let _ = self.0.fast_open.then(|| fast_open::enable_for_client(socket));
+            let _ = self.0.compact.then(|| platform::delay_acknowledgements(socket));
+        };
+        let (socket, ()) = sockets::connect(route.address, prepare).await?;
         self.0.timers.apply(&socket);
         Ok(Socket::Tcp(socket))
     }

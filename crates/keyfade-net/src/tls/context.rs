@@ -11,6 +11,8 @@ use super::ffi::{self, CIPHER_SUITE};
 
 const ALLOW_NO_DHE_KEX: SslOptions = SslOptions::from_bits_retain(1 << 10);
 const IGNORE_UNEXPECTED_EOF: SslOptions = SslOptions::from_bits_retain(1 << 7);
+/// No session ticket, encrypt-then-MAC or extended master secret. Only TLS 1.2 reads those extensions.
+const NO_OLD_EXTENSIONS: SslOptions = SslOptions::from_bits_retain(1 << 14 | 1 << 19 | 1);
 
 /// The messages in which our own extensions travel.
 pub(super) const EXTENSION_CONTEXT: ExtensionContext = ExtensionContext::CLIENT_HELLO
@@ -26,6 +28,7 @@ pub(crate) fn new_context(groups: &str) -> Result<SslContextBuilder, ErrorStack>
     builder.set_ciphersuites(CIPHER_SUITE)?;
     builder.set_groups_list(groups)?;
     builder.clear_options(ALLOW_NO_DHE_KEX | IGNORE_UNEXPECTED_EOF);
+    builder.set_options(NO_OLD_EXTENSIONS);
     builder.set_mode(SslMode::RELEASE_BUFFERS | SslMode::ACCEPT_MOVING_WRITE_BUFFER);
     builder.set_session_cache_mode(SslSessionCacheMode::OFF);
     builder.set_num_tickets(0)?;

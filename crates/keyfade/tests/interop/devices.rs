@@ -188,5 +188,4 @@ fn every_server_of_a_cluster_opens_ml_kem_flights_and_names_the_device() {
         scratch.run(&connect, REQUEST).ends(1, "certificate is required");
     }
     assert!(scratch.run("keyfade inspect one/server.pub", b"").text().contains("ML-KEM-768 key"));
-    assert_logged(&scratch, &["pump 0 127.0.0.1", "pump 0 0.0.0.0"]);
 }

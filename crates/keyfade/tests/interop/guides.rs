@@ -86,6 +86,11 @@ fn connections() {
 }
 
 #[test]
+fn links() {
+    assert_eq!(follow("docs/links.md", "").matches("<h1>Directory listing").count(), 3);
+}
+
+#[test]
 fn certificates() {
     assert_eq!(follow("docs/certificates.md", "").matches("<h1>Directory listing").count(), 2);
 }

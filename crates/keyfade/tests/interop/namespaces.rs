@@ -156,6 +156,13 @@ fn a_silent_address_blocks_neither_a_client_nor_the_way_to_the_service() {
     let connect = format!("{wrapper} keyfade connect far.test:443 --server-key state/server.pub");
     // The kernel gets a cookie for the first address, so that a flight will leave in a SYN to it.
     run(format!("{connect} --fast-open"));
+    let closing = silent.clone();
+    link.client
+        .run(async move {
+            closing.quiet(10 * SLOW.round_trip).await;
+            Ok(())
+        })
+        .unwrap();
     silent.set_fault(Box::new(|_, _| vec![]));
     for (number, options) in
         ["", "--quic", "--quic=auto", "--fast-open --compact"].iter().enumerate()
