@@ -118,7 +118,7 @@ impl Server {
         self.accept_with_budget(transport, Source::Address(address)).await
     }
 
-    async fn accept_with_budget<S>(
+    pub(crate) async fn accept_with_budget<S>(
         &self,
         transport: S,
         source: Source,

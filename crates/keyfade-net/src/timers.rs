@@ -62,13 +62,16 @@ impl TimerChoices {
         Timers { keepalive, idle_timeout: keepalive.map(|_| timeout).or(self.idle_timeout) }
     }
 
-    /// By default a server does not ping, since that would wake its clients.
+    /// By default a server does not ping, since that would wake its clients. But clients do not fit their
+    /// pings to the server's timeout, so it does if theirs would come too seldom.
     pub(crate) fn for_quic_server(self) -> Timers {
-        let idle_timeout = Some(self.timeout_or(QUIC_SERVER_TIMEOUT));
-        Timers { keepalive: self.keepalive.flatten(), idle_timeout }
+        let timeout = self.timeout_or(QUIC_SERVER_TIMEOUT);
+        let default = Some(timeout / 3).filter(|&interval| interval < QUIC_KEEPALIVE);
+        Timers { keepalive: self.keepalive.unwrap_or(default), idle_timeout: Some(timeout) }
     }
 
-    /// The kernel's timeout counts only while data or a keepalive probe goes unanswered.
+    /// The kernel's timeout counts only while data or a keepalive probe goes unanswered, or the peer's
+    /// window stays closed.
     // Options fail only on a socket that is already dead, which its next use reports.
     pub(crate) fn apply(self, socket: &TcpStream) {
         let default = self.idle_timeout.map_or(TCP_KEEPALIVE, |it| TCP_KEEPALIVE.min(it / 3));

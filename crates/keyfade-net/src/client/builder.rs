@@ -159,7 +159,7 @@ impl ClientBuilder {
     ///
     /// Over QUIC the server's limit applies if it is shorter. The default is 2 minutes or three keepalive
     /// times, and with no keepalive it is the server's limit. Over TCP it counts only while data or a ping
-    /// goes unanswered, and the default is the system's.
+    /// goes unanswered or the server reads nothing, and the default is the system's.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.timers.idle_timeout = Some(timeout);
         self

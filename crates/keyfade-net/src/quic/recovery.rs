@@ -177,7 +177,10 @@ impl Recovery {
                 Frame::Stream { .. } if self.early_packets == 1 => {
                     self.forget(|level| level == Level::Early);
                 }
-                Frame::HandshakeDone => self.confirm(),
+                // Anyone can make an Initial packet, and a server never gets this frame.
+                Frame::HandshakeDone if self.side.is_client() && level == Level::Application => {
+                    self.confirm();
+                }
                 Frame::Close => self.forget(|_| true),
                 _ => {}
             }
@@ -353,6 +356,10 @@ mod tests {
     fn a_server_keeps_to_three_times_what_it_got_until_the_address_is_proved() {
         let (at, mut server) = (clock(), Recovery::new(Side::Server, None));
         server.receive(1200, at(0));
+        // Not even a claim that the handshake is done lifts the limit.
+        for level in [Level::Initial, Level::Early] {
+            server.open(level, b"\x1e", at(0));
+        }
         let departures =
             [0, 1, 2, 3].map(|n| send(&mut server, Level::Application, n, PING, at(0)));
         assert_eq!(

@@ -125,7 +125,8 @@ impl ServerBuilder {
     }
 
     /// How long a connection is idle before the server pings its client, or `None` for never. The default
-    /// is never over QUIC, and 5 minutes on a [`Terminator`](crate::tunnel::Terminator)'s TCP sockets.
+    /// is never over QUIC, unless the idle timeout is under 75 seconds, and 5 minutes on a
+    /// [`Terminator`](crate::tunnel::Terminator)'s TCP sockets.
     pub fn keepalive(mut self, interval: Option<Duration>) -> Self {
         self.timers.keepalive = Some(interval);
         self
@@ -134,7 +135,8 @@ impl ServerBuilder {
     /// How long a client may be silent before its connection counts as broken.
     ///
     /// Over QUIC the client's limit applies if it is shorter, and the default is 2 hours. Over TCP it
-    /// counts only while data or a ping goes unanswered, and the default is the system's.
+    /// counts only while data or a ping goes unanswered or the client reads nothing, and the default is
+    /// the system's.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.timers.idle_timeout = Some(timeout);
         self

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keyfade_flight::EarlyData;
+use keyfade_flight::budget::Source;
 use keyfade_vault::platform::fast_open;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -156,12 +157,19 @@ impl Terminator {
     ) -> Result<(), Box<dyn std::error::Error>> {
         let local = socket.local_addr()?;
         server.timers().apply(&socket);
-        let Some(mut stream) = server.accept_from(socket, peer.ip()).await? else { return Ok(()) };
+        let source = match fast_open::is_established(&socket) {
+            true => Source::Address(peer.ip()),
+            false => Source::Unproved,
+        };
+        let Some(mut stream) = server.accept_with_budget(socket, source).await? else {
+            return Ok(());
+        };
         drop(server);
         log_start(peer, "tcp", stream.peer(), stream.early_data());
         let client_guard = ResetUnlessFinished::new(stream.get_ref());
-        let is_proved =
-            self.proxy_protocol.is_none() || !fast_open::is_half_open(stream.get_ref())?;
+        let is_proved = self.proxy_protocol.is_none()
+            || source != Source::Unproved
+            || fast_open::is_established(stream.get_ref());
         let address = match is_proved {
             true => peer,
             false if self.can_omit_address(stream.peer()) => proxy_header::UNPROVED,

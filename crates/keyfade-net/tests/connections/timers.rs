@@ -49,6 +49,12 @@ async fn without_keepalive_nothing_is_sent_and_the_shorter_timeout_applies() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_s_short_timeout_ends_no_healthy_connection() {
+    let times = [2 * MINUTE, Duration::ZERO];
+    assert!(idle(|it| it.idle_timeout(MINUTE / 3), |it| it, times).await.is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn either_side_can_ping_rarely() {
     let times = [35 * MINUTE, 5 * MINUTE];
     assert_eq!(idle(|it| it, |it| it.keepalive(Some(10 * MINUTE)), times).await, Some(6));
