@@ -49,7 +49,12 @@ impl<F: Field> Point<F> {
             ([point], [scalar]) => Self::from(*point) * *scalar,
             _ => {
                 let scalars: Vec<_> = scalars.iter().map(|scalar| scalar.to_blst().b).collect();
-                F::sum_of_products(points, &scalars)
+                let sum = || F::sum_of_products(points, &scalars);
+                // For under 32 points, blst puts up to 144 kB of their multiples on the stack.
+                match points.len() {
+                    ..32 => keyfade_core::with_wiped_stack_of::<{ 160 * 1024 }, _>(sum),
+                    _ => sum(),
+                }
             }
         }
     }
