@@ -278,8 +278,35 @@ static void misuse_is_an_error(SSL_CTX *servers, keyfade_client *client) {
     free_link(link);
 }
 
+static void the_program_s_settings_cost_no_guarantee(SSL_CTX *servers, keyfade_client *client) {
+    struct link *link = new_link(servers);
+    SSL *sides[] = {link->client, link->server};
+    for (int i = 0; i < 2; i++) {
+        CHECK(SSL_set_session_id_context(sides[i], (const unsigned char *)"program", 7));
+        SSL_set_options(sides[i], SSL_OP_IGNORE_UNEXPECTED_EOF);
+    }
+    expect_delivery(link, client, 10, true);
+    CHECK(BIO_shutdown_wr(link->client_end) && BIO_shutdown_wr(link->server_end));
+    size_t len;
+    for (int i = 0; i < 2; i++)
+        CHECK(keyfade_openssl_read(sides[i], link->received, 1, &len) == KEYFADE_ERROR_OTHER);
+    free_link(link);
+}
+
+static void *own_malloc(size_t len, const char *file, int line) {
+    (void)file, (void)line;
+    return malloc(len);
+}
+
+static void the_program_s_allocator_is_left_alone(void) {
+    CHECK(CRYPTO_set_mem_functions(own_malloc, NULL, NULL));
+    FAILS(keyfade_openssl_wipe_freed_memory(), USAGE, "program's allocator");
+    CHECK(CRYPTO_set_mem_functions(CRYPTO_malloc, NULL, NULL));
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 5);
+    the_program_s_allocator_is_left_alone();
     files = argv + 1;
     for (size_t i = 0; i < sizeof message; i++) message[i] = (char)(i % 251);
     OK(keyfade_openssl_wipe_freed_memory());
@@ -289,6 +316,7 @@ int main(int argc, char **argv) {
     OK(keyfade_client_open("state/server.pub", &client));
 
     data_of_any_length_arrives_once(servers, client);
+    the_program_s_settings_cost_no_guarantee(servers, client);
     a_flight_alone_gets_a_reply_but_only_once(servers, client);
     a_flight_that_was_taken_elsewhere_is_not_sent_again(servers, client);
     a_wildcard_name_gets_early_data(servers, client);

@@ -120,6 +120,8 @@ static keyfade_status start(SSL *ssl, struct connection *c, keyfade_client *clie
     if (c->key && !verifies) SSL_set_cert_cb(ssl, on_certificate_request, NULL);
     SSL_set_psk_use_session_callback(ssl, use_psk);
     SSL_set_psk_client_callback(ssl, NULL);
+    /* OpenSSL would refuse the flight's PSK for lacking this context, but only after delivery. */
+    TRY(set_up(SSL_set_session_id_context(ssl, (const unsigned char *)"", 0)));
     TRY(set_up(SSL_set_min_proto_version(ssl, TLS1_3_VERSION) && set_flight_rules(ssl)));
     TRY(set_server_name(ssl, c->flight.server_name));
     if (c->flight.alpn.len) {

@@ -156,6 +156,8 @@ static keyfade_status new_connection(SSL *ssl, struct connection **c) {
                 SSL_set_ex_data(ssl, connection_index, new);
     free_connection(made ? old : new);
     *c = made ? new : NULL;
+    /* A connection that was cut must never look closed. */
+    SSL_clear_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
     return set_up(made);
 }
 
