@@ -13,11 +13,11 @@ use keyfade_flight::catalog::{Catalog, Lineage};
 use keyfade_flight::known_path::{KnownPath, Transports};
 use keyfade_flight::known_server::KnownServer;
 use keyfade_flight::options::{KeyCheck, Options};
-use keyfade_flight::proof::{self, Form, Proof};
+use keyfade_flight::proof::{Form, Proof};
 use keyfade_flight::refresh::Refresh;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::server_state::ServerState;
-use keyfade_flight::{Reason, Refusal, ServerKey, answer};
+use keyfade_flight::{Reason, Refusal, ServerKey, answer, receipt};
 use keyfade_puncture::bfe::{Ciphertext, PublicKey, Scheme, SecretKey};
 use keyfade_puncture::tb_bfe;
 use keyfade_server::local::{ReplayRecord, SlotFiles, SlotTable};
@@ -135,7 +135,11 @@ fn announcements(cases: &mut Cases) {
         assert_eq!(KnownPath::from_bytes(&path.to_bytes()), Ok(path));
         Some(())
     });
-    let verdicts = [Verdict::Accept, Verdict::Clear(Reason::Negotiation)];
+    let verdicts = [
+        Verdict::Accept,
+        Verdict::Clear(Reason::Negotiation),
+        Verdict::ClearDated(Reason::EpochFull, keyfade_core::time::HOUR),
+    ];
     cases.add("answer", verdicts.map(answer::encode), |bytes| answer::decode(bytes).ok().map(drop));
 
     let state = ServerState::from_bytes(&sample("server-state-2")).unwrap();
@@ -154,10 +158,11 @@ fn identities(cases: &mut Cases) {
         assert!(proof.to_bytes(bytes.len()) == bytes);
         Some(())
     });
-    let receipts = [Ok(()), Err(Refusal::Revoked)].map(|decision| proof::receipt(decision).into());
-    cases.add("receipt", receipts, |bytes| proof::read_receipt(bytes).ok().map(drop));
+    let receipts = [Ok(()), Err(Refusal::Revoked)].map(|decision| receipt::encode(decision).into());
+    cases.add("receipt", receipts, |bytes| receipt::decode(bytes).ok().map(drop));
     let key_check = Some(KeyCheck::new(&[1; 32], b"flight"));
-    let options = Options { has_proof: true, trusts_authorities: true, key_check };
+    let options =
+        Options { has_proof: true, trusts_authorities: true, reads_late_receipt: true, key_check };
     cases.add("hello-options", [options.to_bytes()], |bytes| {
         let options = Options::from_bytes(bytes).ok()?;
         assert_eq!(Options::from_bytes(&options.to_bytes()), Ok(options));
@@ -212,7 +217,7 @@ fn replay_records(cases: &mut Cases) {
         let record =
             ReplayRecord::open(&scratch("taken"), Some([1; 16]), READING.boot, false).unwrap();
         let is_trusted = fs::metadata(scratch("taken")).unwrap().len() > 0;
-        let mut table = SlotTable::new(record, READING, Some(NOW), false).unwrap();
+        let mut table = SlotTable::new(record, READING, Some(NOW), false);
         let key = catalog.key.id();
         table.mark_spent(&catalog, 1);
         table

@@ -12,7 +12,8 @@ pub use keyfade_flight::access::refusal_for;
 pub use keyfade_flight::answer::EXTENSION;
 pub use keyfade_flight::endpoint::{MAX_EARLY_DATA, Pin};
 pub use keyfade_flight::options::EXTENSION as OPTIONS_EXTENSION;
-pub use keyfade_flight::proof::{Binding, Form, RECEIPT_LEN};
+pub use keyfade_flight::proof::{Binding, Form};
+pub use keyfade_flight::receipt::LEN as RECEIPT_LEN;
 pub use keyfade_flight::refresh::MAX_LEN as MAX_REFRESH_LEN;
 pub use server::{Options, Proofs, Server};
 

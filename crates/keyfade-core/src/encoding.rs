@@ -41,6 +41,7 @@ pub enum Kind {
     ClientProof = 0x2c,
     Receipt = 0x2d,
     PathCache = 0x2e,
+    ShardRecord = 0x2f,
     Recipient = 0x30,
     FileSecretKey = 0x31,
     IdentityPath = 0x32,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::lock;
 
 /// Half of the permits go to anyone, since many clients may share an address. Of the rest, a host
-/// gets none once it holds a 64th of all, so filling them takes over 32 hosts.
+/// gets none once it holds a 64th of all, or two if that is more. So no one host can fill them.
 #[derive(Debug)]
 pub struct ConnectionLimit {
     capacity: usize,
@@ -36,13 +36,37 @@ impl ConnectionLimit {
     /// Name `peer` only once it is proved, or a forger could use up another host's share.
     pub fn take(&self, peer: Option<IpAddr>) -> Option<Permit> {
         let (host, taken) = (peer.map(host_address), &mut *lock(&self.taken));
+        (taken.total < self.limit_for(host, taken)).then(|| self.give(host, taken))
+    }
+
+    /// For a balancer, which has no share since it stands for many hosts.
+    pub fn take_for_many(&self, balancer: IpAddr) -> Option<Permit> {
+        let taken = &mut *lock(&self.taken);
+        (taken.total < self.capacity).then(|| self.give(Some(host_address(balancer)), taken))
+    }
+
+    /// Charges a permit to `peer` instead, unless that host has its share.
+    pub fn transfer(&self, permit: Permit, peer: IpAddr) -> Option<Permit> {
+        let host = Some(host_address(peer));
+        let new = {
+            let taken = &mut *lock(&self.taken);
+            let is_same = permit.host == host;
+            (is_same || taken.total <= self.limit_for(host, taken)).then(|| self.give(host, taken))
+        };
+        drop(permit);
+        new
+    }
+
+    /// How many may be taken in all before `host` is refused.
+    fn limit_for(&self, host: Option<IpAddr>, taken: &Taken) -> usize {
         let held = taken.by_host.get(&host).copied().unwrap_or(0);
-        let limit = if held < self.capacity / 64 { self.capacity } else { self.capacity / 2 };
-        (taken.total < limit).then(|| {
-            taken.total += 1;
-            taken.by_host.insert(host, held + 1);
-            Permit { host, taken: self.taken.clone() }
-        })
+        if held < (self.capacity / 64).max(2) { self.capacity } else { self.capacity / 2 }
+    }
+
+    fn give(&self, host: Option<IpAddr>, taken: &mut Taken) -> Permit {
+        taken.total += 1;
+        *taken.by_host.entry(host).or_default() += 1;
+        Permit { host, taken: self.taken.clone() }
     }
 
     pub fn taken(&self) -> usize {
@@ -69,6 +93,11 @@ pub fn host_of(address: &str) -> Result<&str, String> {
     host.ok_or_else(|| {
         format!("{address:?} is not an address; write HOST:PORT, as in 127.0.0.1:8443")
     })
+}
+
+/// The path in `unix:PATH`. A host that is named `unix` keeps its `unix:PORT`.
+pub fn unix_path(address: &str) -> Option<&str> {
+    address.strip_prefix("unix:").filter(|path| !path.is_empty() && path.parse::<u16>().is_err())
 }
 
 /// A host name or IP address as TLS and certificates have it: with no final dot, and no IPv6 zone.
@@ -116,6 +145,15 @@ mod tests {
         assert_eq!([0, 1].map(|network| grab(&permits, network).len()), [0, 3]);
         drop(held);
         assert_eq!((permits.taken(), lock(&permits.taken).by_host.len()), (0, 0));
+    }
+
+    #[test]
+    fn a_balancer_has_no_share_but_each_host_behind_it_does() {
+        let (permits, host) = (ConnectionLimit::new(16), |last| IpAddr::from([192, 0, 2, last]));
+        let through = |last| permits.transfer(permits.take_for_many(host(0))?, host(last));
+        let held = [1, 2].map(|last| Vec::from_iter((0..20).filter_map(|_| through(last))));
+        assert_eq!(held.each_ref().map(Vec::len), [8, 2]);
+        assert_eq!(Vec::from_iter((0..20).filter_map(|_| permits.take_for_many(host(0)))).len(), 6);
     }
 
     #[test]

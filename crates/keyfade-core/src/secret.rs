@@ -15,6 +15,14 @@ impl SharedSecret {
         &self.0
     }
 
+    /// A secret that another process has derived. It is for keyfade's other crates, and not promised.
+    #[doc(hidden)]
+    pub fn from_bytes(bytes: &[u8; 32]) -> Self {
+        let mut secret = Self(Box::default());
+        secret.0.copy_from_slice(bytes);
+        secret
+    }
+
     #[doc(hidden)]
     pub fn derive(domain: &str, fields: &[&[u8]]) -> Self {
         Self(Box::new(Zeroizing::new(hash::short(domain, fields))))

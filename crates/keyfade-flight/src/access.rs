@@ -2,6 +2,7 @@
 
 use crate::endpoint::Names;
 use crate::options::Options;
+use crate::receipt::Notice;
 use crate::refusal::Refusal;
 
 const MAX_NAME_LEN: usize = 255;
@@ -27,9 +28,14 @@ impl Policy {
         self.client_names.is_some()
     }
 
-    /// Whether the server's stream starts with a receipt.
-    pub fn sends_receipt(&self, options: Option<Options>) -> bool {
-        options.is_some_and(|options| options.has_proof || self.requires_certificate())
+    /// Whether the server's stream starts with a receipt, and when that comes. With `has_upstream`, the
+    /// server may yet fail to reach its service.
+    pub fn notice(&self, options: Option<Options>, has_upstream: bool) -> Option<Notice> {
+        let options = options?;
+        match options.has_proof || self.requires_certificate() {
+            true => Some(Notice::Prompt),
+            false => (has_upstream && options.reads_late_receipt).then_some(Notice::Late),
+        }
     }
 
     /// Whether TLS itself must ask for the certificate, because the client knows nothing of proofs.

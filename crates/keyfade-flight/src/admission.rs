@@ -1,8 +1,9 @@
 //! The server's half of at-most-once delivery. Every verdict on a flight is made in this file.
 //!
 //! A client sends its data again only with the server's *clearance*, which means "this flight never
-//! was accepted and never will be". A flight passes through these steps, each of which takes the
-//! result of the one before:
+//! was accepted and never will be". A clearance is *dated*: it says how far back the server's record
+//! reaches, and the client checks that its flight left later. A flight passes through these steps, each
+//! of which takes the result of the one before:
 //!
 //! 1. [`Flight::check`] finds its key and checks its signature and server name. Its source is then
 //!    [charged](crate::budget::Budgets::charge).
@@ -12,6 +13,7 @@
 //! 5. [`Verdict::after_handshake`] gives the answer that is sent, once TLS has dealt with the data.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use keyfade_core::SharedSecret;
 use keyfade_puncture::bfe::{Ciphertext, PublicKey};
@@ -38,6 +40,7 @@ pub struct Offer {
     pub ciphertext: Vec<u8>,
     pub server_name: Option<String>,
     pub asks_for_clearance: bool,
+    pub reads_dates: bool,
     pub has_early_data: bool,
     pub key_check: Option<KeyCheck>,
 }
@@ -50,6 +53,7 @@ pub struct Flight {
     ciphertext: Ciphertext,
     ml_kem: Option<MlKemPart>,
     declining: Option<Reason>,
+    reads_dates: bool,
 }
 
 #[derive(Debug)]
@@ -97,15 +101,15 @@ pub struct Findings {
 /// Whether the store can speak for the flight's past and future.
 #[derive(Clone, Copy, Debug)]
 pub struct History {
-    /// The replay record holds every flight whose client could still honour a clearance.
-    pub record_complete: bool,
+    /// If this flight was accepted within so long, on a monotonic clock, it is in the replay record.
+    pub covered: Duration,
     /// The flight's tag is in the replay record.
     pub replayed: bool,
     /// The flight's key is, or once was, this server's.
     pub key_is_ours: bool,
     /// The flight's epoch has started on the store's clock. Slots are installed only before that.
     pub epoch_started: bool,
-    /// The epoch has durably left the secret key, so no restart derives its slots again.
+    /// No slots of the epoch can be installed any more, by this run of the keeper or a later one.
     pub epoch_spent: bool,
 }
 
@@ -124,6 +128,7 @@ pub struct Slot {
 pub enum Admission<T> {
     Accept(T),
     Clear(Reason),
+    ClearDated(Reason, Duration),
     Withhold(Reason),
 }
 
@@ -135,8 +140,11 @@ pub type Decision = Admission<SharedSecret>;
 pub enum Verdict {
     /// The early data goes to the application.
     Accept,
-    /// It never has and never will, so the client may send it again.
+    /// It never has and never will, so the client may send it again. This holds for a flight that left
+    /// within the key's clearance window.
     Clear(Reason),
+    /// The same, for a flight that left within this long.
+    ClearDated(Reason, Duration),
     /// The server promises nothing.
     Withhold(Reason),
 }
@@ -177,7 +185,9 @@ impl Flight {
             verified.ok_or(Admission::Withhold(Reason::UnknownKey))?;
         let ciphertext = ciphertext.map_err(|_| damaged)?;
 
-        let mut flight = Self { key, schedule, ciphertext, ml_kem: None, declining: None };
+        let reads_dates = offer.reads_dates;
+        let mut flight =
+            Self { key, schedule, ciphertext, ml_kem: None, declining: None, reads_dates };
         if let Some(ciphertext) = ml_kem {
             match catalog.ml_kem.find(&ciphertext) {
                 Some(key) => {
@@ -226,7 +236,15 @@ impl Flight {
 
     /// Judges what the store found for [`Self::request`].
     pub fn claim(&self, findings: Result<Findings, StoreFailed>) -> Claim {
-        claim(findings, self.declining)
+        match claim(findings, self.declining) {
+            Admission::ClearDated(reason, covered) if !self.reads_dates => {
+                match covered >= self.schedule.timing.retention {
+                    true => Admission::Clear(reason),
+                    false => Admission::Withhold(Reason::RecordLost),
+                }
+            }
+            claim => claim,
+        }
     }
 }
 
@@ -243,9 +261,7 @@ impl Request<'_> {
 impl History {
     /// Why the server cannot promise anything about the flight, if so. The store then changes nothing.
     pub fn doubt(&self) -> Option<Reason> {
-        if !self.record_complete {
-            Some(Reason::RecordLost)
-        } else if self.replayed {
+        if self.replayed {
             Some(Reason::Replayed)
         } else if !self.key_is_ours {
             Some(Reason::UnknownKey)
@@ -268,7 +284,11 @@ fn claim(findings: Result<Findings, StoreFailed>, declining: Option<Reason>) -> 
         // A reason to decline, such as a clock jump, is also why the epoch is still in the key.
         (Some(Reason::StoreFailed), Some(reason), _) => Admission::Withhold(reason),
         (Some(reason), ..) => Admission::Withhold(reason),
-        (None, Some(reason), _) | (None, None, Err(reason)) => Admission::Clear(reason),
+        (None, Some(reason), _) | (None, None, Err(reason)) => {
+            Admission::ClearDated(reason, findings.history.covered)
+        }
+        // A live slot needs no record to vouch for it: acceptance erases all of a flight's slots, and a
+        // store never keeps spared ones without their tag.
         (None, None, Ok(slot)) => Admission::Accept(slot),
     }
 }
@@ -279,6 +299,7 @@ impl Claim {
         match self {
             Self::Accept(slot) => Ok(slot),
             Self::Clear(reason) => Err(Admission::Clear(reason)),
+            Self::ClearDated(reason, covered) => Err(Admission::ClearDated(reason, covered)),
             Self::Withhold(reason) => Err(Admission::Withhold(reason)),
         }
     }
@@ -309,6 +330,7 @@ impl<T> Admission<T> {
         match *self {
             Self::Accept(_) => Verdict::Accept,
             Self::Clear(reason) => Verdict::Clear(reason),
+            Self::ClearDated(reason, covered) => Verdict::ClearDated(reason, covered),
             Self::Withhold(reason) => Verdict::Withhold(reason),
         }
     }
@@ -320,7 +342,7 @@ impl<T> Admission<T> {
 }
 
 impl Decision {
-    /// For a flight whose [`Slot::open`] never returned.
+    /// For a flight whose [`Slot::open`], or whose store, never answered.
     pub fn interrupted() -> Self {
         Self::Withhold(Reason::StoreFailed)
     }
@@ -354,7 +376,9 @@ impl Verdict {
         match self {
             _ if !offer.has_early_data => EarlyData::NotSent(Reason::NotOffered),
             Self::Accept => EarlyData::Accepted,
-            Self::Clear(reason) | Self::Withhold(reason) => EarlyData::Rejected(reason),
+            Self::Clear(reason) | Self::ClearDated(reason, _) | Self::Withhold(reason) => {
+                EarlyData::Rejected(reason)
+            }
         }
     }
 }
@@ -364,7 +388,7 @@ mod tests {
     use super::*;
 
     const CERTAIN: History = History {
-        record_complete: true,
+        covered: Duration::from_secs(7),
         replayed: false,
         key_is_ours: true,
         epoch_started: true,
@@ -381,14 +405,16 @@ mod tests {
     fn a_flight_without_doubt_is_accepted_or_cleared() {
         let busy = Reason::Overloaded;
         assert_eq!(verdict(CERTAIN, true, None), Verdict::Accept);
-        assert_eq!(verdict(CERTAIN, false, None), Verdict::Clear(Reason::EpochFull));
-        assert_eq!(verdict(CERTAIN, true, Some(busy)), Verdict::Clear(busy));
+        assert_eq!(
+            verdict(CERTAIN, false, None),
+            Verdict::ClearDated(Reason::EpochFull, CERTAIN.covered)
+        );
+        assert_eq!(verdict(CERTAIN, true, Some(busy)), Verdict::ClearDated(busy, CERTAIN.covered));
     }
 
     #[test]
     fn each_doubt_alone_withholds() {
         for (history, reason) in [
-            (History { record_complete: false, ..CERTAIN }, Reason::RecordLost),
             (History { replayed: true, ..CERTAIN }, Reason::Replayed),
             (History { key_is_ours: false, ..CERTAIN }, Reason::UnknownKey),
             (History { epoch_started: false, ..CERTAIN }, Reason::EpochAhead),

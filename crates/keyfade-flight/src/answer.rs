@@ -1,5 +1,7 @@
 //! The server's answer on the wire.
 
+use std::time::Duration;
+
 use keyfade_core::DecodeError;
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 
@@ -31,29 +33,39 @@ pub const REASONS: [Reason; 15] = [
     Reason::Anonymous,
 ];
 
-/// The extension's body in EncryptedExtensions.
+/// The byte for a reason that a server can give.
+pub fn code_of(reason: Reason) -> u8 {
+    REASONS.iter().position(|&known| known == reason).map_or(0, |i| i as u8 + 1)
+}
+
+pub fn reason_of(code: u8) -> Reason {
+    REASONS.get(usize::from(code).wrapping_sub(1)).copied().unwrap_or(Reason::Other)
+}
+
+/// The extension's body in EncryptedExtensions. A date is rounded down, to at most 49 days.
 pub fn encode(verdict: Verdict) -> Vec<u8> {
-    let code =
-        |reason| REASONS.iter().position(|&known| known == reason).map_or(0, |i| i as u8 + 1);
     let body = match verdict {
-        Verdict::Accept => [1, 0],
-        Verdict::Clear(reason) => [2, code(reason)],
-        Verdict::Withhold(reason) => [3, code(reason)],
+        Verdict::Accept => vec![1, 0],
+        Verdict::Clear(reason) => vec![2, code_of(reason)],
+        Verdict::Withhold(reason) => vec![3, code_of(reason)],
+        Verdict::ClearDated(reason, covered) => {
+            let covered = u32::try_from(covered.as_millis()).unwrap_or(u32::MAX);
+            [&[4, code_of(reason)][..], &covered.to_be_bytes()].concat()
+        }
     };
     [&Kind::Answer.header()[..], &body].concat()
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Verdict, DecodeError> {
     let mut reader = Reader::open(Kind::Answer, bytes)?;
-    let (verdict, code) = (reader.u8()?, reader.u8()?);
-    reader.finish()?;
-    let reason = REASONS.get(usize::from(code).wrapping_sub(1)).copied().unwrap_or(Reason::Other);
-    match verdict {
-        1 => Ok(Verdict::Accept),
-        2 => Ok(Verdict::Clear(reason)),
-        3 => Ok(Verdict::Withhold(reason)),
-        _ => Err(DecodeError::Invalid("verdict")),
-    }
+    let verdict = match (reader.u8()?, reason_of(reader.u8()?)) {
+        (1, _) => Verdict::Accept,
+        (2, reason) => Verdict::Clear(reason),
+        (3, reason) => Verdict::Withhold(reason),
+        (4, reason) => Verdict::ClearDated(reason, Duration::from_millis(reader.u32()?.into())),
+        _ => return Err(DecodeError::Invalid("verdict")),
+    };
+    reader.finish().map(|()| verdict)
 }
 
 #[cfg(test)]
@@ -75,6 +87,11 @@ mod tests {
         assert_eq!(encode(Verdict::Clear(Reason::Negotiation)), b"kf\x24\x01\x01\x02\x0d");
         assert_eq!(encode(Verdict::Withhold(Reason::Replayed)), b"kf\x24\x01\x01\x03\x0b");
         assert_eq!(decode(b"kf\x24\x01\x01\x02\xc8"), Ok(Verdict::Clear(Reason::Other)));
-        assert!(decode(b"kf\x24\x01\x01\x04\x01").is_err());
+        assert!(decode(b"kf\x24\x01\x01\x05\x01").is_err());
+        let dated = |covered| Verdict::ClearDated(Reason::EpochFull, covered);
+        let bytes = b"kf\x24\x01\x01\x04\x01\0\0\x01\x02";
+        assert_eq!(encode(dated(Duration::from_micros(258_999))), bytes);
+        assert_eq!(decode(bytes), Ok(dated(Duration::from_millis(258))));
+        assert_eq!(encode(dated(Duration::MAX))[7..], [0xff; 4]);
     }
 }

@@ -9,7 +9,9 @@ use zeroize::Zeroizing;
 use crate::ml_kem::KeyPairs;
 use crate::schedule::Schedule;
 
-const MAX_RETIRED: usize = 16;
+/// At least this many retired keys are kept, and up to 255 while they take under `RETIRED_BYTES`.
+const MIN_RETIRED: usize = 16;
+const RETIRED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Catalog {
@@ -58,7 +60,12 @@ impl Catalog {
     pub fn retire(self, spent: u64) -> Lineage {
         let epochs = self.step_of(spent);
         let keys = [(self.key, self.schedule)].into_iter().chain(self.lineage.retired);
-        Lineage { epochs, retired: keys.take(MAX_RETIRED).collect() }
+        let mut bytes = 0;
+        let kept = keys.take(u8::MAX.into()).enumerate().take_while(|(count, (key, _))| {
+            bytes += key.to_bytes().len();
+            *count < MIN_RETIRED || bytes < RETIRED_BYTES
+        });
+        Lineage { epochs, retired: kept.map(|(_, retired)| retired).collect() }
     }
 
     /// Whether a keeper published this after `other`.

@@ -89,7 +89,7 @@ pub struct Hello {
 #[derive(Clone, Debug)]
 pub struct Sent {
     attempt: Attempt,
-    at: BootTime,
+    at: Reading,
     may_repeat: bool,
 }
 
@@ -258,12 +258,13 @@ impl Attempt {
         let key_check = (self.flight_key().zip(flight.as_ref()))
             .map(|(key, (ciphertext, _))| KeyCheck::new(key.digest(), ciphertext));
         let (has_proof, trusts_authorities) = (self.has_certificate, self.pins.is_none());
-        Ok(Hello { flight, options: Options { has_proof, trusts_authorities, key_check } })
+        let options = Options { has_proof, trusts_authorities, key_check, ..Options::default() };
+        Ok(Hello { flight, options })
     }
 
     /// Call it before the ClientHello leaves. With `may_repeat`, delivering the early data twice does
     /// no harm, as when there is none.
-    pub fn send(self, now: BootTime, may_repeat: bool) -> Sent {
+    pub fn send(self, now: Reading, may_repeat: bool) -> Sent {
         Sent { attempt: self, at: now, may_repeat }
     }
 }
@@ -274,7 +275,7 @@ impl Sent {
     }
 
     /// Judges a completed handshake. Until this succeeds, send nothing more.
-    pub fn judge(&self, handshake: Handshake, now: BootTime) -> Result<Outcome, Failure> {
+    pub fn judge(&self, handshake: Handshake, now: Reading) -> Result<Outcome, Failure> {
         let is_trusted = match (handshake.proof, &self.attempt.pins) {
             (ServerProof::Psk, _) => self.has_flight(),
             (ServerProof::Certificate(_), None) => true,
@@ -285,24 +286,38 @@ impl Sent {
         if !is_trusted {
             return Err(Failure::NotPinned);
         }
-        let window = match &self.attempt.flight {
-            Ok((key, _)) => key.schedule().timing.clearance_window,
+        let timing = match &self.attempt.flight {
+            Ok((key, _)) => key.schedule().timing,
             Err(reason) => return Ok(Outcome::NotSent(*reason)),
         };
         if handshake.early_data_accepted {
             return Ok(Outcome::Accepted);
         }
-        // The server remembers a flight only for so long, so a late clearance proves nothing.
+        // The server's record reaches back only so far, and says nothing of a flight that left earlier.
+        // The boot clock of a virtual machine can stand still while its host sleeps.
+        let waited = now.boot.since(self.at.boot).max(now.wall.since(self.at.wall));
         let doubt = match handshake.answer {
-            Some(Verdict::Clear(reason)) if now.since(self.at) <= window => {
+            Some(Verdict::Clear(reason)) if waited <= timing.clearance_window => {
                 return Ok(Outcome::Cleared(reason));
             }
-            Some(Verdict::Clear(_)) => Reason::LateClearance,
+            Some(Verdict::ClearDated(reason, covered)) if with_margin(waited) < covered => {
+                return Ok(Outcome::Cleared(reason));
+            }
+            Some(Verdict::ClearDated(_, covered)) if covered < timing.retention => {
+                Reason::RecordLost
+            }
+            Some(Verdict::Clear(_) | Verdict::ClearDated(..)) => Reason::LateClearance,
             Some(Verdict::Withhold(reason)) => reason,
             Some(Verdict::Accept) | None => Reason::NoAnswer,
         };
         if self.may_repeat { Ok(Outcome::Repeatable(doubt)) } else { Err(Failure::Withheld(doubt)) }
     }
+}
+
+/// The longest that a server's clock can count while the client's counts `waited`. A time daemon may
+/// slew a clock by a twelfth, and both sides round to milliseconds.
+fn with_margin(waited: Duration) -> Duration {
+    waited + waited / 5 + Duration::from_millis(2)
 }
 
 impl Outcome {

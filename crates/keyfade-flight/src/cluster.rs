@@ -5,10 +5,12 @@
 //!
 //! A shard's data counts only within one *incarnation*. Anything that could have lost data starts a
 //! new one, which is empty. An installed block therefore has the whole record of its own flights, and
-//! only a missing block needs care: see [`PendingClaim`].
+//! only a missing block needs care: see [`PendingClaim`] for the server's part, and [`Watch`] for the
+//! keeper's.
 
 mod claim;
 mod follower;
+mod watch;
 
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use keyfade_core::time::WallTime;
 
 pub use self::claim::{ClaimReport, PendingClaim};
 pub use self::follower::Follower;
+pub use self::watch::Watch;
 use crate::admission::KeyDigest;
 use crate::schedule::Schedule;
 
@@ -23,6 +26,27 @@ pub const SHARDS: usize = 16;
 
 /// Fresh for each derivation of an epoch, since a restored backup derives other slots for it.
 pub type Salt = [u8; 16];
+
+/// Names one incarnation of a shard.
+pub type Incarnation = [u8; 32];
+
+/// The keeper's schedule time when it last visited a shard, and the key that it kept then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Visit {
+    pub key: KeyDigest,
+    pub time: WallTime,
+}
+
+/// What every script finds in a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ShardState {
+    /// It never steps back within an incarnation.
+    pub now: WallTime,
+    /// The incarnation's age by the shard's wall clock, each of whose steps can add half a second.
+    pub age: Duration,
+    pub incarnation: Incarnation,
+    pub visit: Option<Visit>,
+}
 
 /// Where a block of slots belongs.
 #[derive(Clone, Copy, Debug)]
@@ -48,9 +72,8 @@ pub struct Announcement {
 /// One shard at one moment, with its slots of two consecutive epochs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShardReport {
-    pub now: WallTime,
-    /// The incarnation is at least this old.
-    pub age: Duration,
+    pub number: usize,
+    pub state: ShardState,
     pub slots: [SlotCount; 2],
     pub has_keeper: bool,
     pub announcement: Option<Announcement>,

@@ -20,7 +20,7 @@ use zeroize::Zeroizing;
 use self::alarms::Alarms;
 pub use self::new_key::NewKey;
 use crate::capacity::Sizing;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Lineage};
 use crate::schedule::RENEWAL_MARGIN;
 use crate::schedule_clock::ScheduleTime;
 use crate::server_state::ServerState;
@@ -29,6 +29,8 @@ use crate::server_state::ServerState;
 /// flights can be cleared.
 const LAST_CALL: Duration = Duration::from_millis(300);
 const HEAD_START: Duration = Duration::from_secs(3);
+/// With the file store, a server that is down for this long across an epoch's start still has that epoch.
+const BRIDGED_DOWNTIME: Duration = Duration::from_secs(60);
 
 /// `S` is an epoch's slots, which the keeper only passes on.
 #[derive(Debug)]
@@ -44,6 +46,7 @@ pub struct Keeper<S> {
     installing: Option<u64>,
     /// Why the key is to be replaced, if it is.
     replacing: Option<&'static str>,
+    successor: Successor<S>,
     is_spent_reported: bool,
     is_published: bool,
     /// What has failed in this round waits for the next.
@@ -57,6 +60,8 @@ pub struct Keeper<S> {
 pub enum Placement {
     /// Into the keeper's own process.
     Local,
+    /// Into that process and its files.
+    File,
     /// Into a store that outlives the keeper.
     Cluster,
 }
@@ -72,7 +77,7 @@ pub enum Action<S> {
     MarkSpent(Spent),
     /// Derive and install an epoch's slots in the background, and call [`Keeper::installed`].
     Derive(Catalog, EpochKey),
-    /// Derive the first slots of a new key now, and call [`Keeper::derived_first`].
+    /// Derive the first slots of a new key in the background, and call [`Keeper::derived_first`].
     DeriveFirst(PublicKey, EpochKey),
     /// Install those slots, and call [`Keeper::installed`]. Their epoch may have started, since no
     /// flight can have been cleared for a key that was never published.
@@ -109,10 +114,18 @@ enum Task<S> {
     /// An epoch has left the key in memory. Its slots are derived only once that is on disk.
     Storing(Option<EpochKey>),
     Deriving(EpochKey),
-    DerivingFirst(Box<NewKey>),
     /// The old key stays in force until the new one is on disk.
     StoringNewKey(Box<ServerState>, S),
     InstallingFirst(S),
+}
+
+/// The key that is to replace the current one. Until it does, the current one's epochs are spent on time,
+/// so that their flights can be cleared.
+#[derive(Debug)]
+enum Successor<S> {
+    None,
+    Deriving(Box<NewKey>),
+    Ready(Box<NewKey>, S),
 }
 
 #[derive(Debug, Default)]
@@ -145,6 +158,7 @@ impl<S> Keeper<S> {
             task: first_slots.map_or(Task::Idle, Task::InstallingFirst),
             installing: None,
             replacing,
+            successor: Successor::None,
             is_spent_reported: false,
             is_published: false,
             failed: Failed::default(),
@@ -157,6 +171,18 @@ impl<S> Keeper<S> {
         self.progress
     }
 
+    /// Has the key with this digest replaced, if it is still the current one.
+    pub fn replace(&mut self, key: &[u8; 32], why: &'static str) {
+        if key == self.stored.0.key.id() {
+            self.replacing.get_or_insert(why);
+        }
+    }
+
+    /// Whether a new key's first slots are being derived.
+    pub fn is_making_key(&self) -> bool {
+        !matches!(self.successor, Successor::None)
+    }
+
     /// The next thing to do. After an error, go on with the round.
     pub fn step(&mut self, time: ScheduleTime, entropy: Entropy) -> Result<Action<S>, Error> {
         let (catalog, spent) = self.stored.clone();
@@ -164,11 +190,6 @@ impl<S> Keeper<S> {
             Task::InstallingFirst(slots) => {
                 self.installing = Some(0);
                 return Ok(Action::InstallFirst(catalog, slots));
-            }
-            Task::StoringNewKey(state, slots) => {
-                let bytes = state.to_bytes();
-                self.task = Task::StoringNewKey(state, slots);
-                return Ok(Action::Store(bytes));
             }
             Task::Deriving(key) if self.is_spent_reported => {
                 return Ok(Action::Derive(catalog, key));
@@ -218,11 +239,11 @@ impl<S> Keeper<S> {
         (self.stored, self.is_spent_reported) = ((catalog, self.state.key.next_epoch()), false);
     }
 
-    /// The result of [`Action::DeriveFirst`]. The new key's first epoch starts `now`.
-    pub fn derived_first(&mut self, slots: Option<S>, now: WallTime) {
-        match (std::mem::replace(&mut self.task, Task::Idle), slots) {
-            (Task::DerivingFirst(key), Some(slots)) => {
-                self.task = Task::StoringNewKey(key.start_at(now).into(), slots);
+    /// The result of [`Action::DeriveFirst`].
+    pub fn derived_first(&mut self, slots: Option<S>) {
+        match (std::mem::replace(&mut self.successor, Successor::None), slots) {
+            (Successor::Deriving(key), Some(slots)) => {
+                self.successor = Successor::Ready(key, slots)
             }
             _ => self.failed.change = true,
         }
@@ -255,28 +276,32 @@ impl<S> Keeper<S> {
         if now + RENEWAL_MARGIN >= stored.ends() {
             self.replacing.get_or_insert("it is running out");
         }
-        if self.replacing.is_some() {
-            // A retired key's flights are cleared, so none of its slots may still be on their way.
-            return self.installing.is_none().then(|| self.begin_new_key(now, entropy)).transpose();
+        let (ahead, listed_until) = (schedule.first_ahead(now), stored.key.epochs().end);
+        let (spent, is_replacing) = (*spent, self.replacing.is_some());
+        // A retired key's flights are cleared, so none of its slots may still be on their way.
+        if is_replacing
+            && self.installing.is_none()
+            && let Some(action) = self.advance_successor(now, entropy.split())?
+        {
+            return Ok(Some(action));
         }
 
-        let (ahead, listed_until) = (schedule.first_ahead(now), stored.key.epochs().end);
         let next = ahead.max(self.state.key.next_epoch());
-        let can_open = self.installing.is_none() && jump.is_none();
+        let can_open = self.installing.is_none() && jump.is_none() && !is_replacing;
         let lead = if can_open { self.lead() } else { LAST_CALL };
         let needs_ml_kem_key = self.state.needs_ml_kem_key(now);
         let key = &mut self.state.key;
         let mut opening = None;
-        if listed_until < ahead + self.sizing.listed_ahead() {
+        if listed_until < ahead + self.sizing.listed_ahead() && !is_replacing {
             // The list is counted from the clock, so that a running server keeps it at one length.
             key.skip_to(ahead, entropy.split());
             key.withdraw_before(schedule.first_open(now));
             key.publish_until(ahead + self.sizing.listed_ahead(), entropy)?;
         } else if now + lead >= schedule.start_of(next) && next < listed_until {
             opening = Some(key.take_epoch(next, entropy)?).filter(|_| can_open);
-            self.progress.missed += u64::from(!can_open);
-        } else if *spent < next {
-            key.skip_to(next, entropy);
+            self.progress.missed += u64::from(!can_open && !is_replacing);
+        } else if spent < next.min(listed_until) {
+            key.skip_to(next.min(listed_until), entropy);
         } else if needs_ml_kem_key {
             self.state.ml_kem.rotate(now, entropy);
         } else {
@@ -286,15 +311,34 @@ impl<S> Keeper<S> {
         Ok(Some(Action::Store(self.state.to_bytes())))
     }
 
-    fn begin_new_key(&mut self, now: WallTime, entropy: Entropy) -> Result<Action<S>, Error> {
-        // A restored key has spent fewer epochs than its servers have stepped past.
-        let catalog = self.state.catalog();
-        let begun = catalog.schedule.first_ahead(now).min(catalog.key.lifetime());
-        let lineage = catalog.retire(self.state.key.next_epoch().max(begun));
-        let (key, first_epoch) = NewKey::generate(self.sizing, lineage, entropy)?;
-        let action = Action::DeriveFirst(key.public_key().clone(), first_epoch);
-        self.task = Task::DerivingFirst(key.into());
-        Ok(action)
+    fn advance_successor(
+        &mut self,
+        now: WallTime,
+        entropy: Entropy,
+    ) -> Result<Option<Action<S>>, Error> {
+        match std::mem::replace(&mut self.successor, Successor::None) {
+            Successor::None => {
+                let (key, first_epoch) =
+                    NewKey::generate(self.sizing, Lineage::default(), entropy)?;
+                let action = Action::DeriveFirst(key.public_key().clone(), first_epoch);
+                self.successor = Successor::Deriving(key.into());
+                Ok(Some(action))
+            }
+            Successor::Ready(key, slots) => {
+                // A restored key has spent fewer epochs than its servers have stepped past.
+                let catalog = self.state.catalog();
+                let begun = catalog.schedule.first_ahead(now).min(catalog.key.lifetime());
+                let lineage = catalog.retire(self.state.key.next_epoch().max(begun));
+                let state = ServerState { lineage, ..key.start_at(now) };
+                let bytes = state.to_bytes();
+                self.task = Task::StoringNewKey(state.into(), slots);
+                Ok(Some(Action::Store(bytes)))
+            }
+            deriving => {
+                self.successor = deriving;
+                Ok(None)
+            }
+        }
     }
 
     /// How long before its start an epoch is begun.
@@ -303,6 +347,7 @@ impl<S> Keeper<S> {
         match self.placement {
             // Any earlier, and one more epoch would be in memory.
             Placement::Local => (HEAD_START + margin).min(timing.epoch),
+            Placement::File => (BRIDGED_DOWNTIME + margin).min(timing.epoch),
             // This is far enough ahead that no client notices a keeper's restart.
             Placement::Cluster => timing.grace + margin.min(timing.epoch),
         }

@@ -6,6 +6,7 @@
 //! | [`known_path`] | Which addresses and transports a client tries, and how soon |
 //! | [`admission`] | Whether a server accepts a flight, clears it, or withholds clearance |
 //! | [`access`] | Which clients a server lets in, by the [`proof`] of their certificates |
+//! | [`routing`] | Which of a server's services a ClientHello is for |
 //! | [`budget`] | How many slots one source of flights may erase |
 //! | [`keeper`] | When each epoch leaves the key and its slots are derived |
 //! | [`cluster`] | What a shared store's answers mean to a server |
@@ -35,9 +36,11 @@ pub mod ml_kem;
 pub mod offer;
 pub mod options;
 pub mod proof;
+pub mod receipt;
 pub mod refresh;
 #[deny(missing_docs)]
 mod refusal;
+pub mod routing;
 pub mod schedule;
 pub mod schedule_clock;
 pub mod server_key;

@@ -21,6 +21,8 @@ pub struct Greeting {
     pub options: Option<Options>,
     /// As it was sent. Empty if the hello names no server.
     pub server_name: Vec<u8>,
+    /// The ALPN list, as it was sent.
+    protocols: Vec<u8>,
     is_keyfade: bool,
 }
 
@@ -34,7 +36,20 @@ impl Greeting {
         let is_keyfade = list(SUPPORTED_GROUPS) == Some(X25519_ML_KEM_768)
             || extension(answer::EXTENSION).is_some()
             || list(ALPN).is_some_and(|offered| find_protocol(offered, REFRESH_ALPN).is_some());
-        Self { options, server_name: server_name.unwrap_or_default().into(), is_keyfade }
+        let [server_name, protocols] =
+            [server_name, list(ALPN)].map(|bytes| bytes.unwrap_or_default().into());
+        Self { options, server_name, protocols, is_keyfade }
+    }
+
+    /// Reads a whole ClientHello message, which no TLS library has checked.
+    pub fn in_hello(message: &[u8]) -> Self {
+        extensions_of(message).map(Self::in_extensions).unwrap_or_default()
+    }
+
+    /// The ALPN protocols that the client offers.
+    pub fn protocols(&self) -> impl Iterator<Item = &[u8]> {
+        let mut list = Reader::new(&self.protocols);
+        std::iter::from_fn(move || short_vector(&mut list))
     }
 
     /// Whether the client needs a certificate with a pinned key. A keyfade client that does not say is
@@ -53,6 +68,7 @@ impl Offer {
             ciphertext,
             server_name: None,
             asks_for_clearance: true,
+            reads_dates: true,
             has_early_data: true,
             key_check: None,
         }
@@ -60,17 +76,7 @@ impl Offer {
 
     /// Reads a whole ClientHello message, which no TLS library has checked.
     pub fn in_hello(message: &[u8]) -> Option<Self> {
-        let reader = &mut Reader::new(message);
-        let _type_length_version_and_random = reader.take(38).ok()?;
-        let _session_id = short_vector(reader)?;
-        let _cipher_suites = vector(reader)?;
-        let _compression = short_vector(reader)?;
-        let extensions = vector(reader)?;
-        Self::in_extensions(|wanted| {
-            let list = &mut Reader::new(extensions);
-            std::iter::from_fn(|| Some((list.u16().ok()?, vector(list)?)))
-                .find_map(|(kind, body)| (kind == wanted).then_some(body))
-        })
+        Self::in_extensions(extensions_of(message)?)
     }
 
     /// Only the first identity counts, since only it can carry early data. Any other kind of
@@ -93,9 +99,43 @@ impl Offer {
                 .then(|| String::from_utf8_lossy(&server_name).into()),
             key_check: options.and_then(|options| options.key_check),
             asks_for_clearance: extension(answer::EXTENSION) == Some(&answer::REQUEST),
+            reads_dates: options.is_some(),
             has_early_data: extension(EARLY_DATA).is_some(),
         })
     }
+}
+
+/// The first handshake message in a client's TLS records, or `None` while more bytes are needed. For
+/// bytes that are no handshake, it is empty.
+pub fn hello_in_records(bytes: &[u8]) -> Option<Vec<u8>> {
+    const HANDSHAKE: u8 = 22;
+    let (records, mut message) = (&mut Reader::new(bytes), Vec::new());
+    loop {
+        if records.u8().ok()? != HANDSHAKE {
+            return Some(Vec::new());
+        }
+        let _version = records.u16().ok()?;
+        message.extend(vector(records)?);
+        if let [_, a, b, c, body @ ..] = &message[..]
+            && body.len() >= u32::from_be_bytes([0, *a, *b, *c]) as usize
+        {
+            return Some(message);
+        }
+    }
+}
+
+fn extensions_of<'a>(message: &'a [u8]) -> Option<impl Fn(u16) -> Option<&'a [u8]>> {
+    let reader = &mut Reader::new(message);
+    let _type_length_version_and_random = reader.take(38).ok()?;
+    let _session_id = short_vector(reader)?;
+    let _cipher_suites = vector(reader)?;
+    let _compression = short_vector(reader)?;
+    let extensions = vector(reader)?;
+    Some(move |wanted| {
+        let list = &mut Reader::new(extensions);
+        std::iter::from_fn(|| Some((list.u16().ok()?, vector(list)?)))
+            .find_map(|(kind, body)| (kind == wanted).then_some(body))
+    })
 }
 
 /// `wanted`, as it stands in an ALPN list.

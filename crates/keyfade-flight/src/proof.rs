@@ -1,4 +1,4 @@
-//! A client's proof of identity, and the server's receipt for it. Each starts its side's stream.
+//! A client's proof of identity, which starts its stream. The server answers with a [receipt](crate::receipt).
 //!
 //! TLS 1.3 allows no client certificate in a PSK handshake, and one would come a round trip too late.
 //! So the client sends its chain and a signature as the first bytes of its stream, on every path. The
@@ -15,23 +15,6 @@ pub const SIZES: [usize; 4] = [1024, 2048, 4096, 8192];
 pub const MAX_CERTIFICATES: usize = 8;
 /// The bytes that give a proof's [size](Proof::size).
 pub const PREFIX_LEN: usize = HEADER_LEN + 2;
-pub const RECEIPT_LEN: usize = HEADER_LEN + 1;
-
-/// A refusal's code is its position here, from 1. Append only.
-pub const REFUSALS: [Refusal; 12] = [
-    Refusal::NoCertificate,
-    Refusal::Untrusted,
-    Refusal::Expired,
-    Refusal::Revoked,
-    Refusal::NoRevocationList,
-    Refusal::WrongPurpose,
-    Refusal::WeakKey,
-    Refusal::BadName,
-    Refusal::NotAllowed,
-    Refusal::BadSignature,
-    Refusal::UnsignedData,
-    Refusal::Malformed,
-];
 
 /// When a proof travels. The server picks the form from what TLS did with the early data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,23 +122,6 @@ impl<'a> Proof<'a> {
     }
 }
 
-/// The server's decision on a client. After a refusal its stream ends.
-pub fn receipt(decision: Result<(), Refusal>) -> [u8; RECEIPT_LEN] {
-    let code = |refusal| REFUSALS.iter().position(|&it| it == refusal).map_or(255, |i| i as u8 + 1);
-    let mut bytes = [decision.map_or_else(code, |()| 0); RECEIPT_LEN];
-    bytes[..HEADER_LEN].copy_from_slice(&Kind::Receipt.header());
-    bytes
-}
-
-/// The decision in a [`receipt`].
-pub fn read_receipt(bytes: &[u8]) -> Result<Result<(), Refusal>, DecodeError> {
-    let mut reader = Reader::open(Kind::Receipt, bytes)?;
-    let code = reader.u8()?;
-    reader.finish()?;
-    let refusal = |index: u8| REFUSALS.get(usize::from(index)).copied().unwrap_or(Refusal::Other);
-    Ok(code.checked_sub(1).map(refusal).map_or(Ok(()), Err))
-}
-
 #[cfg(test)]
 mod tests {
     use data_encoding::HEXLOWER;
@@ -178,9 +144,6 @@ mod tests {
     fn the_wire_is_frozen() {
         let bytes = encoded(1, 7);
         assert_eq!(&bytes[..21], b"kf\x2c\x01\x01\x04\x00\x01\0\x03der\0\x07\0\x03sig\0");
-        assert_eq!(&receipt(Ok(())), b"kf\x2d\x01\x01\x00");
-        assert_eq!(&receipt(Err(Refusal::Malformed)), b"kf\x2d\x01\x01\x0c");
-        assert_eq!(read_receipt(b"kf\x2d\x01\x01\xc8"), Ok(Err(Refusal::Other)));
         let message = BINDING.message(&[b"der"], b"data");
         assert_eq!(message[..92], [&[32; 64][..], b"keyfade, early client proof\0"].concat());
         assert_eq!(HEXLOWER.encode(&message[92..][..16]), "024beafa3c8458bf9fb84592262ced69");

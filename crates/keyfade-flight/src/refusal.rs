@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// Why a server that requires client certificates turned a client away.
+/// Why a server turned a client away. None of the client's data reached the service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
@@ -28,11 +28,20 @@ pub enum Refusal {
     UnsignedData,
     /// The proof cannot be read, or is past the limit on its size.
     Malformed,
+    /// The service behind the server did not take the connection.
+    ServiceDown,
+    /// The server has as many connections as it can hold.
+    Busy,
     /// The server gave a reason that this release does not know.
     Other,
 }
 
 impl Refusal {
+    /// Whether the same client may get in later, with nothing changed on its side.
+    pub fn is_temporary(self) -> bool {
+        matches!(self, Self::ServiceDown | Self::Busy)
+    }
+
     /// A name for logs and metrics, such as `revoked`. It never changes.
     pub fn name(self) -> &'static str {
         match self {
@@ -48,6 +57,8 @@ impl Refusal {
             Self::BadSignature => "bad_signature",
             Self::UnsignedData => "unsigned_data",
             Self::Malformed => "malformed",
+            Self::ServiceDown => "service_down",
+            Self::Busy => "busy",
             Self::Other => "other",
         }
     }
@@ -76,6 +87,8 @@ impl fmt::Display for Refusal {
             Self::BadSignature => "the client's signature is not for this connection and its data",
             Self::UnsignedData => "the early data goes on past the bytes that the client signed",
             Self::Malformed => "the client's proof of identity is damaged or too long",
+            Self::ServiceDown => "the service behind it is down; nothing was delivered",
+            Self::Busy => "it has too many connections; nothing was delivered",
             Self::Other => "the server gave a reason that this release does not know",
         })
     }

@@ -53,6 +53,11 @@ impl Timing {
     pub fn handshake_timeout(&self) -> Duration {
         3 * self.clearance_window
     }
+
+    /// How long a server waits for a stalled store. The client is then still there to hear of it.
+    pub fn longest_hold(&self) -> Duration {
+        self.handshake_timeout() - self.clearance_window / 2
+    }
 }
 
 /// A key's epochs, laid out in time.

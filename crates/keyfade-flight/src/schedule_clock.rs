@@ -4,16 +4,21 @@ use std::time::Duration;
 
 use keyfade_core::time::{BootTime, DAY, HOUR, Reading, WallTime, millis};
 
-/// The longest forward step of the wall clock that a running schedule follows.
+/// The longest forward step of the wall clock that a running schedule follows at once.
 const MAX_STEP: Duration = HOUR;
 /// The longest time switched off that a starting server believes.
 const MAX_DOWNTIME: Duration = DAY.saturating_mul(90);
+/// How long a jump of up to [`MAX_DOWNTIME`] must last to be followed, and how long a longer one. A wrong
+/// clock is usually corrected sooner, and then erases nothing.
+const TRIALS: [Duration; 2] = [Duration::from_secs(120), HOUR];
 
-/// Time since 1970 that never steps back, and never jumps far enough to erase a key's epochs.
+/// Time since 1970 that never steps back, and follows a jump ahead only once that has lasted.
 #[derive(Clone, Copy, Debug)]
 pub struct ScheduleClock {
     offset: Offset,
     now: WallTime,
+    /// The jump that is on trial, and when it was first seen.
+    jump: Option<(Duration, BootTime)>,
 }
 
 /// Schedule time minus boot time, in milliseconds.
@@ -24,7 +29,7 @@ pub struct Offset(pub i64);
 #[derive(Clone, Copy, Debug)]
 pub struct ScheduleTime {
     pub now: WallTime,
-    /// How far the wall clock is ahead, if too far to follow.
+    /// How far the wall clock is ahead, if too far to follow yet.
     pub jump: Option<Duration>,
     /// The machine's own wall clock.
     pub wall: WallTime,
@@ -49,7 +54,7 @@ impl ScheduleClock {
             now = now.max(reading.wall);
         }
         let offset = Offset(now.as_millis() as i64 - reading.boot.as_millis() as i64);
-        let mut clock = Self { offset, now };
+        let mut clock = Self { offset, now, jump: None };
         clock.advance(reading);
         clock
     }
@@ -57,11 +62,15 @@ impl ScheduleClock {
     /// Takes a reading in. Readings may arrive slightly out of order.
     pub fn advance(&mut self, reading: Reading) -> ScheduleTime {
         let lead = reading.wall.since(self.offset.apply(reading.boot));
-        if lead <= MAX_STEP {
+        let same_jump = self.jump.filter(|(earlier, _)| earlier.abs_diff(lead) <= MAX_STEP);
+        let (jump, since) = same_jump.unwrap_or((lead, reading.boot));
+        let trial = TRIALS[usize::from(lead > MAX_DOWNTIME)];
+        self.jump = (lead > MAX_STEP && reading.boot.since(since) < trial).then_some((jump, since));
+        if self.jump.is_none() {
             self.offset.0 += millis(lead) as i64;
         }
         self.now = self.now.max(self.offset.apply(reading.boot));
-        ScheduleTime { now: self.now, jump: (lead > MAX_STEP).then_some(lead), wall: reading.wall }
+        ScheduleTime { now: self.now, jump: self.jump.map(|_| lead), wall: reading.wall }
     }
 
     pub fn offset(&self) -> Offset {
@@ -105,6 +114,19 @@ mod tests {
         let clock = &mut ScheduleClock::start(at(0, T), Some(T), None, false);
         assert_eq!(read(clock, at(1, T + SECOND + DAY)), (T + SECOND, Some(DAY)));
         assert_eq!(read(clock, at(2, T + 2 * SECOND)), (T + 2 * SECOND, None));
+    }
+
+    #[test]
+    fn a_jump_is_followed_once_it_has_lasted() {
+        for (jump, trial) in [(DAY, 120), (20_000 * DAY, 3600)] {
+            let clock = &mut ScheduleClock::start(at(0, T), Some(T), None, false);
+            let mut after = |seconds, jump| read(clock, at(seconds, T + seconds * SECOND + jump));
+            after(0, 2 * jump);
+            // Another jump starts another trial.
+            assert_eq!(after(trial - 1, jump).1, Some(jump));
+            assert_eq!(after(2 * trial - 2, jump).1, Some(jump));
+            assert_eq!(after(2 * trial - 1, jump), (T + (2 * trial - 1) * SECOND + jump, None));
+        }
     }
 
     #[test]

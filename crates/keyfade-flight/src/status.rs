@@ -10,7 +10,7 @@ use crate::server_key::{KeyFields, ServerKey};
 /// With this share of an epoch's slots erased, a flight is hardly worth sending.
 pub const DRAINED: f64 = 0.9;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
     /// On the store's clock.
     pub now: WallTime,
@@ -20,6 +20,10 @@ pub struct Status {
     pub fill: f64,
     /// For how long the keeper has owed slots for the epoch that has started.
     pub lag: Duration,
+    /// Slots of the epoch that clients use now were never installed, or are lost.
+    pub lacks_slots: bool,
+    /// The replay record was lost so lately that a flight may still be in doubt for it.
+    pub lacks_record: bool,
 }
 
 impl Status {

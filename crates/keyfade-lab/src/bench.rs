@@ -5,6 +5,7 @@ pub(crate) mod bfe;
 mod files;
 pub(crate) mod groups;
 mod identity;
+mod idle;
 mod ntru;
 pub(crate) mod pfse;
 mod stores;
@@ -73,6 +74,7 @@ pub fn all() -> Vec<Benchmark> {
     all.extend(bfe::benchmarks());
     all.extend(accept::benchmarks());
     all.extend(tls::benchmarks());
+    all.extend(idle::benchmarks());
     all.extend(stores::benchmarks());
     all.extend(pfse::benchmarks());
     all.extend(files::benchmarks());

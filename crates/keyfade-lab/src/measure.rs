@@ -37,7 +37,11 @@ pub(crate) fn median(mut samples: Vec<Duration>) -> Duration {
 
 /// This process's resident memory, in bytes.
 pub(crate) fn resident_bytes() -> Result<u64> {
-    let counts = std::fs::read_to_string("/proc/self/statm")?;
+    resident_bytes_of(std::process::id())
+}
+
+pub(crate) fn resident_bytes_of(process: u32) -> Result<u64> {
+    let counts = std::fs::read_to_string(format!("/proc/{process}/statm"))?;
     let pages: u64 = counts.split(' ').nth(1).unwrap_or_default().parse()?;
     Ok(pages * rustix::param::page_size() as u64)
 }

@@ -126,7 +126,7 @@ pub(crate) async fn listen() -> std::io::Result<TcpListener> {
     TcpListener::bind("127.0.0.1:0").await
 }
 
-async fn echo(listener: TcpListener, received: Arc<AtomicUsize>) {
+pub(crate) async fn echo(listener: TcpListener, received: Arc<AtomicUsize>) {
     while let Ok((mut socket, _)) = listener.accept().await {
         let received = received.clone();
         tokio::spawn(async move {

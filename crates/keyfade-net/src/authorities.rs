@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use keyfade_core::hash;
 use keyfade_core::time::WallTime;
@@ -32,15 +32,10 @@ pub(crate) struct Authorities {
 impl Authorities {
     /// Those in `ca_file`, or else the system's.
     pub(crate) fn load(ca_file: Option<&Path>, crl_file: Option<&Path>) -> Result<Self, Error> {
-        let system_file = || openssl_probe::probe().cert_file;
-        let Some(path) = ca_file.map(Path::to_owned).or_else(system_file) else {
-            let message =
-                "this system lists no certificate authorities; name a CA file or the server's key";
-            return Err(Error::new(ErrorKind::Local, message));
-        };
-        let certificates = pem::certificates(&path)?;
+        let certificates = ca_file.map_or_else(system_certificates, pem::certificates)?;
         let has_root = certificates.iter().any(|it| it.issued(it) == X509VerifyResult::OK);
-        if !has_root && !certificates.iter().any(ffi::x509::is_authority) {
+        let has_authority = has_root || certificates.iter().any(ffi::x509::is_authority);
+        if let Some(path) = ca_file.filter(|_| !has_authority) {
             let message =
                 format!("{path:?} holds no authority's certificate; name the file of its issuer");
             return Err(Error::new(ErrorKind::Local, message));
@@ -111,6 +106,30 @@ impl Authorities {
             |it: &&X509| it.subject_name().try_cmp(list.issuer_name()).is_ok_and(Ordering::is_eq);
         self.certificates.iter().filter(is_issuer)
     }
+}
+
+/// The system's bundle, which `SSL_CERT_FILE` may name, and the directories in `SSL_CERT_DIR`. As for
+/// OpenSSL, only files that are named by `openssl rehash` count there.
+fn system_certificates() -> Result<Vec<X509>, Error> {
+    let is_hash = |text: &str| text.len() == 8 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_hashed = |path: &PathBuf| {
+        let parts = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
+        parts.is_some_and(|(hash, number)| is_hash(hash) && number.parse::<u32>().is_ok())
+    };
+    let directories = std::env::var_os("SSL_CERT_DIR").unwrap_or_default();
+    let entries =
+        std::env::split_paths(&directories).flat_map(std::fs::read_dir).flatten().flatten();
+    let mut hashed = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_hashed));
+    hashed.sort();
+    let bundle = openssl_probe::probe().cert_file;
+    let mut certificates = bundle.map_or(Ok(Vec::new()), |path| pem::certificates(&path))?;
+    certificates.extend(hashed.iter().flat_map(|path| pem::certificates(path)).flatten());
+    if certificates.is_empty() {
+        let message =
+            "this system lists no certificate authorities; name a CA file or the server's key";
+        return Err(Error::new(ErrorKind::Local, message));
+    }
+    Ok(certificates)
 }
 
 /// A store in which `anchor` is trusted even though it is not a root.

@@ -33,7 +33,8 @@ pub enum ErrorKind {
     /// The data may or may not have reached the server's application. It was not sent twice, but
     /// the network can still deliver it until its epoch closes: a minute, with default settings.
     DeliveryUnknown,
-    /// The server turned the client away for its certificate, or for having none. No data was delivered.
+    /// The server turned the client away: for its certificate or for having none, or because the server is
+    /// full or its service is down. No data was delivered.
     Refused,
 }
 
@@ -86,6 +87,11 @@ impl Error {
 
     pub(crate) fn handshake(cause: io::Error) -> Self {
         Self::caused(ErrorKind::Network, "the TLS handshake failed", cause)
+    }
+
+    /// Adds a next step.
+    pub(crate) fn and(self, advice: &str) -> Self {
+        Self { message: format!("{self}; {advice}"), ..self }
     }
 
     /// The same failure, after data has left.

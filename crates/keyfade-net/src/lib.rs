@@ -102,4 +102,10 @@ pub mod internal {
     pub use crate::server::certificate::{SHARED_FILES, make_self_signed};
     pub use crate::sockets::accept_forever;
     pub use crate::tls::channel::{Channel, ChannelAcceptor};
+    #[cfg(feature = "server")]
+    pub use crate::{
+        quic::listener::SocketShare,
+        server::route::{DEFAULT_ROUTE, Route},
+        tunnel::upstream::{ProxyVersion, Upstream},
+    };
 }

@@ -5,7 +5,8 @@ use std::io;
 use std::task::{Context, Poll, ready};
 
 use keyfade_flight::Refusal;
-use keyfade_flight::proof::{self, Form, RECEIPT_LEN};
+use keyfade_flight::proof::Form;
+use keyfade_flight::receipt;
 use openssl::ssl::SslRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use zeroize::Zeroizing;
@@ -43,7 +44,7 @@ pub(crate) struct Opening {
 
 impl Opening {
     pub(crate) fn refusal(&self) -> Option<Refusal> {
-        proof::read_receipt(self.receipt.as_ref()?).ok()?.err()
+        receipt::decode(self.receipt.as_ref()?).ok()?.err()
     }
 }
 
@@ -85,8 +86,8 @@ pub(crate) trait Connection: AsyncRead + AsyncWrite + Unpin {
 
     /// Waits for the receipt, if one is due. A refusal is reported at every call.
     fn poll_receipt(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(len @ ..RECEIPT_LEN) = self.opening().receipt.as_ref().map(Vec::len) {
-            let mut bytes = [0; RECEIPT_LEN];
+        while let Some(len @ ..receipt::LEN) = self.opening().receipt.as_ref().map(Vec::len) {
+            let mut bytes = [0; receipt::LEN];
             let mut part = ReadBuf::new(&mut bytes[len..]);
             ready!(self.poll_read_wire(cx, &mut part))?;
             if part.filled().is_empty() {
@@ -94,7 +95,7 @@ pub(crate) trait Connection: AsyncRead + AsyncWrite + Unpin {
             }
             self.opening().receipt.get_or_insert_default().extend(part.filled());
         }
-        Poll::Ready(match self.opening().receipt.as_deref().map(proof::read_receipt) {
+        Poll::Ready(match self.opening().receipt.as_deref().map(receipt::decode) {
             None | Some(Ok(Ok(()))) => Ok(()),
             Some(Ok(Err(refusal))) => {
                 Err(io::Error::new(io::ErrorKind::PermissionDenied, Error::refused(refusal)))

@@ -13,6 +13,8 @@ mod early_limit;
 mod endpoint_keys;
 mod frames;
 #[cfg(feature = "server")]
+mod handoff;
+#[cfg(feature = "server")]
 mod hello_buffer;
 mod inbox;
 #[cfg(feature = "server")]

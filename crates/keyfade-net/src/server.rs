@@ -1,5 +1,6 @@
 //! A flight's way through a server, from its socket to the [`Gate`] and back.
 
+mod admitted;
 pub(crate) mod builder;
 pub(crate) mod certificate;
 mod client_authorities;
@@ -7,14 +8,17 @@ mod credentials;
 mod identify;
 mod monitoring;
 mod presentation;
+#[cfg_attr(not(feature = "internal"), allow(unreachable_pub, reason = "that feature exports it"))]
+pub(crate) mod route;
+mod routing;
 pub(crate) mod store;
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use keyfade_core::lock;
 use keyfade_core::time::WallTime;
 use keyfade_flight::ServerKey;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
@@ -23,14 +27,19 @@ use keyfade_server::Gate;
 use keyfade_server::metrics::Counters;
 use keyfade_vault::Clock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::Instant;
 
-use self::credentials::ClientRules;
+pub(crate) use self::admitted::Admitted;
 pub(crate) use self::credentials::Credentials;
+pub(crate) use self::route::Entrance;
 use crate::error::{Error, Internal};
+use crate::sockets::within;
 use crate::stream::{Pause, Phase, Stream};
 use crate::timers::TimerChoices;
 use crate::tls;
 use crate::tls::server::Handshake;
+
+const BETWEEN_LOOKS_FOR_KEY: Duration = Duration::from_millis(5);
 
 /// Accepts TLS connections, with early data from clients that know its key.
 ///
@@ -40,11 +49,10 @@ use crate::tls::server::Handshake;
 pub struct Server(Arc<Inner>);
 
 struct Inner {
-    certificate: presentation::Source,
-    client_rules: ClientRules,
-    credentials: Mutex<Arc<Credentials>>,
-    gate: Gate,
-    counters: Counters,
+    directory: PathBuf,
+    routes: Mutex<Arc<[Arc<Credentials>]>>,
+    gate: Arc<Gate>,
+    counters: Arc<Counters>,
     timers: TimerChoices,
     /// When to look at the certificate's end next, and at those of the revocation lists.
     next_expiry_checks: Mutex<[WallTime; 2]>,
@@ -55,26 +63,6 @@ impl Server {
     /// The current public key, as in the state directory's `server.pub`.
     pub fn key(&self) -> ServerKey {
         self.0.gate.keys().key()
-    }
-
-    /// Reads the files of the certificate, the client authorities and the revocation lists again, for
-    /// all later handshakes.
-    ///
-    /// # Errors
-    ///
-    /// The old certificate stays if the new one is unreadable, or if clients with the current key would
-    /// refuse it. The old authorities and lists stay if any of them is unusable. Neither failure keeps
-    /// the other part from being reloaded.
-    pub fn reload_certificate(&self) -> Result<(), Error> {
-        let (old, rules) = (self.credentials(), &self.0.client_rules);
-        let (mut presentation, mut authorities) =
-            (old.presentation.clone(), old.client_authorities.clone());
-        let certified =
-            self.0.certificate.load(Some(&self.key())).map(|new| presentation = new.into());
-        let authorised = rules.load().map(|new| authorities = new);
-        let endpoint = presentation.endpoint.clone();
-        *lock(&self.0.credentials) = Credentials::new(presentation, authorities, rules)?;
-        authorised.and(certified).and(self.0.gate.keys().set_endpoint(endpoint).or_fail())
     }
 
     /// Runs the server's side of a handshake. Spawn a task for each call.
@@ -98,7 +86,7 @@ impl Server {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        self.accept_with_budget(transport, Source::Unknown).await
+        self.accept_plainly(transport, Source::Unknown).await
     }
 
     /// Like [`Self::accept`], for a client at `address`. One address can erase only a share of an
@@ -115,10 +103,10 @@ impl Server {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        self.accept_with_budget(transport, Source::Address(address)).await
+        self.accept_plainly(transport, Source::Address(address)).await
     }
 
-    pub(crate) async fn accept_with_budget<S>(
+    async fn accept_plainly<S>(
         &self,
         transport: S,
         source: Source,
@@ -126,9 +114,28 @@ impl Server {
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
-        let credentials = self.begin_handshake();
-        let engine = credentials.tls.start().or_fail()?;
-        let mut stream = Stream::new(transport, engine, Phase::Early, self.handshake_timeout());
+        let accepted =
+            self.accept_at(&Entrance::default(), (transport, Vec::new()), source).await?;
+        Ok(accepted.map(|(stream, _)| stream))
+    }
+
+    /// `received` has been read from the transport already.
+    pub(crate) async fn accept_at<S>(
+        &self,
+        entrance: &Entrance,
+        (mut transport, mut received): (S, Vec<u8>),
+        source: Source,
+    ) -> Result<Option<(Stream<S>, Admitted)>, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let (started, timeout) = (Instant::now(), self.handshake_timeout());
+        let hello = within(timeout, self.read_hello(&mut transport, &mut received)).await;
+        let credentials = self.route_for(&hello.map_err(Error::handshake)?, entrance)?;
+        let mut engine = credentials.tls.start(entrance.has_upstream).or_fail()?;
+        engine.buffers().incoming = received.into();
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let mut stream = Stream::new(transport, engine, Phase::Early, time_left);
         while stream.handshake().await.map_err(Error::handshake)? == Pause::NeedsVerdict {
             let ssl = stream.engine().ssl();
             let offer = tls::server::offer(ssl).expect("OpenSSL pauses only for a flight");
@@ -138,19 +145,28 @@ impl Server {
         stream.push();
 
         let handshake = Handshake::of(stream.engine().ssl());
-        self.identify(&mut stream, &handshake, &credentials).await?;
+        let admitted = self.identify(&mut stream, &handshake, &credentials).await?;
         if handshake.wants_key {
-            return self.serve_key(stream).await.map(|()| None);
+            return self.serve_key(stream, &credentials).await.map(|()| None);
         }
         stream.report(handshake.early_data);
-        Ok(Some(stream))
+        Ok(Some((stream, admitted)))
     }
 
-    pub(crate) fn begin_handshake(&self) -> Arc<Credentials> {
-        let credentials = self.credentials();
-        self.0.counters.count_handshake();
-        self.warn_of_expiry(&credentials);
-        credentials
+    /// Waits until a key that is being made is published.
+    async fn await_key(&self) -> Result<(), Error> {
+        while !self.0.gate.has_key().or_fail()? {
+            tokio::time::sleep(BETWEEN_LOOKS_FOR_KEY).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_waiting_flights(&self) -> bool {
+        self.0.gate.has_waiting_flights()
+    }
+
+    pub(crate) fn counters(&self) -> Arc<Counters> {
+        self.0.counters.clone()
     }
 
     pub(crate) fn wants_address_proof(&self) -> bool {
@@ -159,10 +175,6 @@ impl Server {
 
     pub(crate) fn timers(&self) -> TimerChoices {
         self.0.timers
-    }
-
-    fn credentials(&self) -> Arc<Credentials> {
-        lock(&self.0.credentials).clone()
     }
 
     pub(crate) fn handshake_timeout(&self) -> Duration {
@@ -191,18 +203,33 @@ impl Server {
     pub(crate) async fn serve_key(
         &self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        credentials: &Credentials,
     ) -> Result<(), Error> {
         self.0.counters.count_refresh();
-        let refresh = self.0.gate.refresh();
         let serve = async {
+            self.await_key().await.map_err(std::io::Error::other)?;
+            let refresh = self.0.gate.refresh(credentials.presentation.endpoint.clone());
             stream.write_all(&refresh.to_bytes()).await?;
             stream.shutdown().await?;
             // Waits for the client's close, so that ours cannot turn into a reset.
             let _ = stream.read(&mut [0]).await;
             Ok(())
         };
-        let served = tokio::time::timeout(self.handshake_timeout(), serve).await;
-        served.unwrap_or_else(|late| Err(late.into())).map_err(Error::handshake)
+        within(self.handshake_timeout(), serve).await.map_err(Error::handshake)
+    }
+}
+
+/// For keyfade's other crates. None of this is promised.
+#[cfg(feature = "internal")]
+impl Server {
+    /// Returns once a key that is being made is published.
+    pub async fn has_key(&self) -> Result<(), Error> {
+        self.await_key().await
+    }
+
+    /// What holds the state directory.
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.0.gate
     }
 }
 

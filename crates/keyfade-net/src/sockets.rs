@@ -85,7 +85,8 @@ pub(crate) async fn within<T>(
     timeout: Duration,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
-    tokio::time::timeout(timeout, work).await.unwrap_or_else(|late| Err(late.into()))
+    let late = |_| Err(io::Error::new(io::ErrorKind::TimedOut, "the peer took too long"));
+    tokio::time::timeout(timeout, work).await.unwrap_or_else(late)
 }
 
 /// Runs `handle` in a task of its own for each connection.
@@ -97,26 +98,41 @@ pub async fn accept_forever<F>(
 where
     F: Future<Output = ()> + Send + 'static,
 {
+    accept_paced(listeners, || async {}, handle).await
+}
+
+/// Like [`accept_forever`], but awaits `room` before each connection, which waits in the kernel meanwhile.
+pub(crate) async fn accept_paced<F, R: Future<Output = ()>>(
+    listeners: Listeners,
+    room: impl Fn() -> R,
+    handle: impl Fn(TcpStream, SocketAddr) -> F,
+) -> Infallible
+where
+    F: Future<Output = ()> + Send + 'static,
+{
     let mut loops = Vec::new();
     for listener in listeners.0 {
-        let handle = &handle;
+        let (room, handle) = (&room, &handle);
         loops.push(async move {
             loop {
+                room().await;
                 match listener.accept().await {
                     Ok((socket, peer)) => {
                         tune(&socket);
                         tokio::spawn(handle(socket, peer));
                     }
-                    Err(error) => {
-                        tracing::warn!("cannot accept a connection: {error}");
-                        tokio::time::sleep(ACCEPT_BACKOFF).await;
-                    }
+                    Err(error) => back_off(error).await,
                 }
             }
         });
     }
     let _: Vec<Infallible> = join_all(loops).await;
     std::future::pending().await
+}
+
+pub(crate) async fn back_off(error: io::Error) {
+    tracing::warn!("cannot accept a connection: {error}");
+    tokio::time::sleep(ACCEPT_BACKOFF).await;
 }
 
 /// Makes closing a socket reset it, until `finish`. Then a cut transfer never looks complete to

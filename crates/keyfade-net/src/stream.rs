@@ -199,6 +199,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream<S> {
         let mut buffer = [std::mem::MaybeUninit::uninit(); 2 * RECORD_LEN];
         let mut buffer = ReadBuf::uninit(&mut buffer);
         if Pin::new(&mut self.transport).poll_read(cx, &mut buffer)?.is_pending() {
+            self.engine.trim();
             let Some(deadline) = &mut self.deadline else { return Poll::Pending };
             ready!(deadline.as_mut().poll(cx));
             return Poll::Ready(Err(io::Error::new(
@@ -284,6 +285,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
         };
         let len = completed(written?)?;
         let _ = self.poll_send(cx)?;
+        self.engine.trim();
         Poll::Ready(Ok(len))
     }
 

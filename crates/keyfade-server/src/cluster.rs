@@ -8,3 +8,4 @@ pub(crate) mod store;
 
 pub use catalog_file::{check_server_directory, enrol, read_directory};
 pub use keeper::ClusterKeeper;
+pub use store::check_store;

@@ -38,6 +38,17 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// Turns a full disk into a warning, for work without which a server can still serve.
+    pub(crate) fn unless_disk_is_full(self) -> Result<(), Self> {
+        match &self {
+            Self::Vault(error) if error.is_full_disk() => {
+                tracing::warn!("starting although the disk is full: {self}");
+                Ok(())
+            }
+            _ => Err(self),
+        }
+    }
+
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::Parameter(_)

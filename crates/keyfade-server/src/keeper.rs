@@ -1,5 +1,6 @@
 //! Carries out the actions of [`keyfade_flight::keeper`] on a thread of its own.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// A keeper that runs until it is dropped.
 #[derive(Debug)]
 pub(crate) struct KeeperThread {
-    _worker: Worker,
+    worker: Mutex<Option<Worker>>,
     driver: Arc<Driver>,
 }
 
@@ -32,12 +33,15 @@ struct Driver {
     keeper: Mutex<Keeper<SlotArray>>,
     /// A copy of the keeper's, because a step that makes master keys can take seconds.
     progress: Mutex<Progress>,
+    /// As of the last round's end.
+    is_making_key: AtomicBool,
     /// The thread that last derived slots. Its lock is held for a whole round.
     deriving: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl KeeperThread {
-    /// Runs the first round before it returns, so that the key is published by then.
+    /// Runs the first round before it returns, so that the key is published by then. One that replaces it
+    /// is made in the background.
     pub(crate) fn start(
         settings: Settings,
         StoredKey { state, first_slots }: StoredKey,
@@ -47,9 +51,9 @@ impl KeeperThread {
         let (plan, new_key) = ((settings.sizing, placement), settings.overrides.new_key);
         let keeper = Keeper::new(state, first_slots, plan, new_key, sink.time().now);
         let (progress, keeper) = (Mutex::new(keeper.progress()), Mutex::new(keeper));
-        let driver =
-            Arc::new(Driver { settings, sink, keeper, progress, deriving: Mutex::default() });
-        driver.round(&mut lock(&driver.deriving))?;
+        let (is_making_key, deriving) = Default::default();
+        let driver = Arc::new(Driver { settings, sink, keeper, progress, is_making_key, deriving });
+        driver.round(&mut lock(&driver.deriving)).or_else(Error::unless_disk_is_full)?;
 
         let shared = driver.clone();
         let round = move || match shared.round(&mut lock(&shared.deriving)) {
@@ -59,7 +63,24 @@ impl KeeperThread {
                 AFTER_FAILURE
             }
         };
-        Ok(Self { _worker: Worker::repeat("keyfade-keeper", BETWEEN_ROUNDS, round)?, driver })
+        let worker = Mutex::new(Some(Worker::repeat("keyfade-keeper", BETWEEN_ROUNDS, round)?));
+        Ok(Self { worker, driver })
+    }
+
+    pub(crate) fn is_making_key(&self) -> bool {
+        self.driver.is_making_key.load(SeqCst)
+    }
+
+    /// Waits until a key that is being made is published.
+    pub(crate) fn wait_for_key(&self) -> Result<(), Error> {
+        if self.is_making_key() { self.catch_up() } else { Ok(()) }
+    }
+
+    /// Runs no more rounds, and waits for the epoch that is being opened, which would otherwise be lost.
+    pub(crate) fn stop(&self) {
+        drop(lock(&self.worker).take());
+        let deriving = lock(&self.driver.deriving).take().filter(|_| !self.is_making_key());
+        drop(deriving.map(JoinHandle::join));
     }
 
     pub(crate) fn progress(&self) -> Progress {
@@ -71,7 +92,7 @@ impl KeeperThread {
         drop(deriving.take().map(JoinHandle::join));
         self.driver.round(deriving)?;
         drop(deriving.take().map(JoinHandle::join));
-        Ok(())
+        if self.is_making_key() { self.driver.round(deriving) } else { Ok(()) }
     }
 }
 
@@ -79,10 +100,18 @@ impl Driver {
     /// A failure of one action holds up no other. The first is returned.
     fn round(self: &Arc<Self>, deriving: &mut Option<JoinHandle<()>>) -> Result<(), Error> {
         let (swept, mut result) = (self.sink.sweep(self.sink.time().now), Ok(()));
+        if let Some((key, why)) = self.sink.unusable_key() {
+            self.tell(|keeper| keeper.replace(&key, why));
+        }
         loop {
             let (time, entropy) = (self.sink.time(), entropy()?);
-            let done = match self.tell(|keeper| keeper.step(time, entropy)) {
-                Ok(Action::Wait) => return result.and(swept),
+            let (action, is_making_key) =
+                self.tell(|keeper| (keeper.step(time, entropy), keeper.is_making_key()));
+            let done = match action {
+                Ok(Action::Wait) => {
+                    self.is_making_key.store(is_making_key, SeqCst);
+                    return result.and(swept);
+                }
                 Ok(action) => self.perform(action, deriving),
                 Err(error) => Err(error.into()),
             };
@@ -114,12 +143,15 @@ impl Driver {
                 Ok(())
             }
             Action::DeriveFirst(public, key) => {
-                let (slots, result) = match SlotArray::derive(key, &public) {
-                    Ok(slots) => (Some(slots), Ok(())),
-                    Err(error) => (None, Err(error)),
-                };
-                self.tell(|keeper| keeper.derived_first(slots, self.sink.time().now));
-                result
+                let driver = self.clone();
+                let thread = spawn("keyfade-slots", move || {
+                    let slots = SlotArray::derive(key, &public);
+                    let slots =
+                        slots.inspect_err(|error| tracing::error!("cannot make a key: {error}"));
+                    driver.tell(|keeper| keeper.derived_first(slots.ok()));
+                });
+                *deriving = Some(thread.inspect_err(|_| self.tell(|it| it.derived_first(None)))?);
+                Ok(())
             }
             Action::InstallFirst(catalog, slots) => {
                 self.report_install(0, self.sink.install(&catalog, 0, slots), None);

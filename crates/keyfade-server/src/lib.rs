@@ -21,10 +21,12 @@ pub mod redis;
 pub mod slots;
 mod store;
 pub mod store_key;
+#[cfg(feature = "tokio")]
+pub mod succession;
 mod worker;
 
-pub use directory::{Overrides, Settings, lock_for_serving};
+pub use directory::{Overrides, Settings, Tenancy, lock_for_serving};
 pub use error::{Error, ErrorKind, entropy};
 pub use gate::Gate;
-pub use key_ring::KeyRing;
-pub use store::SlotStore;
+pub use key_ring::{Endpoints, KeyRing};
+pub use store::{OpenEpoch, SlotStore};

@@ -6,7 +6,7 @@ mod slot_files;
 mod slot_table;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 
 use keyfade_core::lock;
@@ -14,7 +14,6 @@ use keyfade_core::time::WallTime;
 use keyfade_flight::Reason;
 use keyfade_flight::admission::{Findings, Flight, StoreFailed};
 use keyfade_flight::catalog::Catalog;
-use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::keeper::Spent;
 use keyfade_flight::schedule_clock::ScheduleTime;
 use keyfade_flight::status::Status;
@@ -23,11 +22,11 @@ use keyfade_vault::{Clock, platform};
 pub use self::replay_record::ReplayRecord;
 pub use self::slot_files::SlotFiles;
 pub use self::slot_table::SlotTable;
-use crate::directory::{Settings, StoredKey};
+use crate::directory::{PendingKey, Settings};
 use crate::error::{Error, entropy};
-use crate::key_ring::KeyRing;
+use crate::key_ring::{Endpoints, KeyRing};
 use crate::slots::SlotArray;
-use crate::store::{EpochSink, SlotStore};
+use crate::store::{EpochSink, OpenEpoch, SlotStore};
 use crate::store_key::StoreKey;
 
 const REPLAY_RECORD: &str = "taken";
@@ -37,27 +36,31 @@ pub(crate) struct LocalStore {
     keys: KeyRing,
     table: Mutex<SlotTable>,
     files: Option<SlotFiles>,
-    /// Held while an epoch's file is written, and false once the directory is no longer ours.
-    may_write: Mutex<bool>,
+    /// Held during each claim and install, and false once the directory is no longer ours.
+    is_running: RwLock<bool>,
     spent: AtomicU64,
     clock: Clock,
 }
 
 impl LocalStore {
+    /// `inherited` comes from the server that held the directory's lock until now.
     pub(crate) fn open(
         settings: &Settings,
-        endpoint: Endpoint,
+        endpoints: Endpoints,
         on_disk: bool,
-    ) -> Result<(Self, StoredKey), Error> {
+        inherited: Vec<OpenEpoch>,
+    ) -> Result<(Self, PendingKey), Error> {
         let Settings { directory, clock, overrides, .. } = settings;
         let (stored, reading) = (settings.load()?, clock.read());
         let (path, boot_id) = (directory.join(REPLAY_RECORD), platform::boot_id());
         let record = ReplayRecord::open(&path, boot_id, reading.boot, stored.is_none())?;
+        // A flight that was cleared over budget has live slots, and only its tag keeps it out.
+        let inherited = if record.is_resumed() { inherited } else { Vec::new() };
         let floor = settings.floor(stored.as_ref());
-        let mut table = SlotTable::new(record, reading, floor, overrides.trust_clock)?;
-        let key = settings.keep_or_create(stored, || table.time(clock.read()).now)?;
+        let mut table = SlotTable::new(record, reading, floor, overrides.trust_clock);
+        let key = settings.begin_key(stored)?;
 
-        let (catalog, spent) = (key.state.catalog(), key.state.key.next_epoch());
+        let (catalog, spent) = key.catalog(table.time(reading).now);
         let mut files = None;
         // After a snapshot rollback, slot files may hold used slots, so a forced new key discards them.
         if !on_disk || overrides.new_key {
@@ -72,22 +75,32 @@ impl LocalStore {
             }
             files = Some(opened);
         } else {
+            for OpenEpoch { key, epoch, slots } in inherited {
+                if key == *catalog.key.id() && epoch < spent && !overrides.new_key {
+                    table.mark_spent(&catalog, spent);
+                    table.restore(&key, epoch, slots);
+                }
+            }
             // A disk may still hold what an earlier run's file store wrote.
             match StoreKey::open(directory) {
                 Err(keyfade_vault::Error::NoKey(_)) => {}
-                store_key => store_key?.advance_to(catalog.step_of(spent))?,
+                store_key => (store_key?.advance_to(catalog.step_of(spent)))
+                    .or_else(|error| Error::from(error).unless_disk_is_full())?,
             }
         }
-        let keys = KeyRing::new(directory, catalog, endpoint);
+        let keys = KeyRing::new(catalog, endpoints);
         let (table, spent, clock) = (Mutex::new(table), spent.into(), clock.clone());
-        Ok((Self { keys, table, files, may_write: Mutex::new(true), spent, clock }, key))
+        Ok((Self { keys, table, files, is_running: RwLock::new(true), spent, clock }, key))
     }
 
     /// Removes a single server's records, because a cluster is about to decide this directory's
     /// flights. The cluster knows nothing of those accepted here, so this first waits for the
     /// `retention`, after which none of their clients would honour a clearance.
     #[cfg(feature = "tokio")]
-    pub(crate) fn hand_over(directory: &std::path::Path, retention: Duration) -> Result<(), Error> {
+    pub(crate) fn leave_to_cluster(
+        directory: &std::path::Path,
+        retention: Duration,
+    ) -> Result<(), Error> {
         let record = directory.join(REPLAY_RECORD);
         if record.exists() {
             tracing::info!(
@@ -113,12 +126,20 @@ impl SlotStore for LocalStore {
         let (catalog, reading) = (self.keys.catalog(), self.clock.read());
         let (key, mut table) = (catalog.key.id(), self.table());
         let now = table.time(reading).now;
-        let fill = table.fill(key, catalog.schedule.pick(now)).unwrap_or(1.0);
-        Status { now, pause: table.pause(key, reading), fill, lag: Duration::ZERO }
+        let fill = table.fill(key, catalog.schedule.pick(now));
+        Status {
+            now,
+            pause: table.pause(key, reading),
+            fill: fill.unwrap_or(1.0),
+            lag: Duration::ZERO,
+            lacks_slots: fill.is_none(),
+            lacks_record: table.record_age(reading) < catalog.schedule.timing.retention,
+        }
     }
 
     fn claim(&self, flight: &Flight) -> Result<Findings, StoreFailed> {
-        let request = flight.request();
+        let is_running = self.is_running.read().unwrap_or_else(PoisonError::into_inner);
+        let request = is_running.then(|| flight.request()).ok_or(StoreFailed)?;
         let mut findings = self.table().claim(request, self.clock.read());
         let Some(files) = self.files.as_ref().filter(|_| findings.history.doubt().is_none()) else {
             return Ok(findings);
@@ -149,8 +170,9 @@ impl SlotStore for LocalStore {
         })
     }
 
-    fn stop(&self) {
-        *lock(&self.may_write) = false;
+    fn stop(&self) -> Vec<OpenEpoch> {
+        let mut is_running = self.is_running.write().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::take(&mut *is_running) { self.table().take_open() } else { Vec::new() }
     }
 
     #[cfg(feature = "peek")]
@@ -179,9 +201,9 @@ impl EpochSink for LocalStore {
             let too_late = self.table().install(catalog, epoch, slots, self.clock.read());
             too_late.is_ok()
         };
-        let may_write = lock(&self.may_write);
+        let is_running = self.is_running.read().unwrap_or_else(PoisonError::into_inner);
         match &self.files {
-            Some(_) if !*may_write => Err(Error::Local("the server is stopping".into())),
+            _ if !*is_running => Err(Error::Local("the server is stopping".into())),
             Some(files) => Ok(files.add(catalog, epoch, slots, &entropy()?.draw(), install)?),
             None => Ok(install(slots)),
         }

@@ -9,7 +9,7 @@ use keyfade_core::lock;
 use keyfade_flight::admission::Verdict;
 use keyfade_flight::answer::REASONS;
 use keyfade_flight::keeper::Progress;
-use keyfade_flight::proof::REFUSALS;
+use keyfade_flight::receipt::REFUSALS;
 use keyfade_flight::{Reason, Refusal};
 
 use crate::gate::Gate;
@@ -31,13 +31,17 @@ pub struct Metrics {
     pub flights_cleared: Vec<(Reason, u64)>,
     /// Flights whose clearance was withheld, likewise.
     pub flights_withheld: Vec<(Reason, u64)>,
-    /// Clients that were turned away for their certificate or proof, for each reason.
+    /// Clients that were turned away, for each reason.
     pub clients_refused: Vec<(Refusal, u64)>,
     /// Whether clients are told to send early data now.
     pub early_data_up: bool,
     /// The share of slots that is gone from the epoch that clients use.
     pub epoch_fill: f64,
-    /// When the certificate ends.
+    /// Whether slots of that epoch were never installed, or are lost.
+    pub epoch_missing: bool,
+    /// Whether the replay record was lost so lately that flights may still be in doubt for it.
+    pub record_lost: bool,
+    /// When the certificate ends, or the first of several.
     pub certificate_expiry: SystemTime,
     /// The key and its keeper.
     pub schedule: ScheduleMetrics,
@@ -88,7 +92,7 @@ impl Counters {
         };
         match verdict {
             Verdict::Accept => _ = self.accepted.fetch_add(1, Relaxed),
-            Verdict::Clear(reason) => count(&self.cleared, reason),
+            Verdict::Clear(reason) | Verdict::ClearDated(reason, _) => count(&self.cleared, reason),
             Verdict::Withhold(reason) => count(&self.withheld, reason),
         }
     }
@@ -113,6 +117,8 @@ impl Counters {
             clients_refused: REFUSALS.map(|it| (it, count(&self.refused, it.name()))).into(),
             early_data_up: status.pause == Some(Duration::ZERO),
             epoch_fill: status.fill,
+            epoch_missing: status.lacks_slots,
+            record_lost: status.lacks_record,
             certificate_expiry,
             schedule: ScheduleMetrics::new(key_expiry, status.lag, gate.progress()),
         }

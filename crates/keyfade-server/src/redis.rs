@@ -14,11 +14,13 @@ use data_encoding::HEXLOWER;
 use keyfade_core::time::{WallTime, millis};
 use keyfade_flight::admission::{Handling, KeyDigest, Tag};
 use keyfade_flight::cluster::{
-    Announcement, Block, ClaimReport, SHARDS, Salt, ShardReport, SlotCount,
+    Announcement, Block, ClaimReport, Incarnation, SHARDS, Salt, ShardReport, ShardState,
+    SlotCount, Visit,
 };
 use redis::{FromRedisValue, InfoDict, Script, ScriptInvocation};
 
 pub use self::fault::Fault;
+use self::node::TIMEOUT;
 use self::routes::Routes;
 
 /// The shards' hash tags, one in each sixteenth of Redis Cluster's hash slots. Consecutive shards are
@@ -35,6 +37,9 @@ static INSTALL: LazyLock<Script> = script!("redis/install.lua");
 static SURVEY: LazyLock<Script> = script!("redis/survey.lua");
 static ANNOUNCE: LazyLock<Script> = script!("redis/announce.lua");
 
+/// A [`ShardState`] as `shard.lua` gives it.
+type State = (u64, u64, Incarnation, Option<Vec<u8>>);
+
 /// One cluster's share of a Redis. Call [`Self::survey`] first, and then several times a second.
 #[derive(Debug)]
 pub struct Redis {
@@ -48,28 +53,38 @@ impl Redis {
         Self { prefix, routes: Routes::new(address) }
     }
 
-    /// Finds and checks the nodes, and looks at `epoch` and the next in every shard.
-    pub async fn survey(&self, key: &KeyDigest, epoch: u64) -> Vec<Result<ShardReport, Fault>> {
+    /// Finds and checks the nodes, and looks at `epoch` and the next in every shard. Only the keeper
+    /// leaves a `visit`.
+    pub async fn survey(
+        &self,
+        key: &KeyDigest,
+        epoch: u64,
+        visit: Option<Visit>,
+    ) -> Vec<Result<ShardReport, Fault>> {
         type Digest = Option<[u8; 32]>;
-        type Answer = (u64, u64, Vec<u32>, Vec<u32>, bool, Digest, Digest, Option<u64>);
+        type Answer = (State, Vec<u32>, Vec<u32>, bool, Digest, Digest, Option<u64>);
         let fill = |shard, call: &mut ScriptInvocation<'_>| {
             call.key(self.shard_key(shard));
             call.key(self.epoch_key(shard, key, epoch)).key(self.epoch_key(shard, key, epoch + 1));
+            call.arg(visit.map(|it| [&it.key[..], &it.time.as_millis().to_be_bytes()].concat()));
         };
-        let read = |(now, age, first, second, has_keeper, digest, key, settled): Answer| {
+        let read = |number, (state, first, second, has_keeper, digest, key, settled): Answer| {
             let count = |counts: Vec<_>| {
                 let [installed, live] = counts.try_into().unwrap_or_default();
                 SlotCount { installed, live }
             };
             let announcement =
                 (|| Some(Announcement { digest: digest?, key: key?, settled: settled? }))();
-            let (now, age) = (WallTime::from_millis(now), Duration::from_millis(age));
-            ShardReport { now, age, slots: [first, second].map(count), has_keeper, announcement }
+            let (state, slots) = (read_state(state), [first, second].map(count));
+            ShardReport { number, state, slots, has_keeper, announcement }
         };
-        self.routes.survey(&SURVEY, fill).await.into_iter().map(|shard| shard.map(read)).collect()
+        let answers = self.routes.survey(&SURVEY, fill).await.into_iter().zip(0..);
+        answers.map(|(answer, number)| answer.map(|answer| read(number, answer))).collect()
     }
 
     /// Carries out `handling`, if the flight's epoch has started and its tag is not recorded.
+    ///
+    /// This has no time limit, because only the answer can tell what became of the flight.
     pub async fn claim(
         &self,
         block: Block,
@@ -84,22 +99,34 @@ impl Redis {
             Handling::Record => "record",
         };
         let offsets: Vec<_> = slots.iter().map(|number| (number - 1) % block.len).collect();
-        let (now, age, salt, replayed, position, slot): (_, _, _, _, usize, Option<Vec<u8>>) = self
-            .run_on_block(&CLAIM, block, |call| {
+        let (state, salt, replayed, position, slot): (_, _, _, usize, Option<Vec<u8>>) = self
+            .run_on_block(&CLAIM, block, Duration::MAX, |call| {
                 call.arg(&tag[..]).arg(block.schedule.start_of(block.epoch).as_millis());
                 call.arg(sealed_len).arg(handling).arg(offsets);
             })
             .await?;
-        let (now, age) = (WallTime::from_millis(now), Duration::from_millis(age));
-        Ok(ClaimReport { now, age, salt, replayed, slot: slots.get(position).copied().zip(slot) })
+        Ok(ClaimReport {
+            state: read_state(state),
+            salt,
+            replayed,
+            slot: slots.get(position).copied().zip(slot),
+        })
     }
 
-    /// False if [`Block::install_deadline`] has passed on the shard's clock, or the block is there already.
-    pub async fn install(&self, block: Block, salt: &Salt, sealed: &[u8]) -> Result<bool, Fault> {
+    /// False if [`Block::install_deadline`] has passed on the shard's clock, the block is there already,
+    /// or the shard is not in the incarnation `destination`.
+    pub async fn install(
+        &self,
+        block: Block,
+        destination: Incarnation,
+        salt: &Salt,
+        sealed: &[u8],
+    ) -> Result<bool, Fault> {
         let deadline = block.install_deadline().as_millis();
-        self.run_on_block(&INSTALL, block, |call| {
+        self.run_on_block(&INSTALL, block, TIMEOUT, |call| {
             call.arg(&salt[..]).arg(deadline).arg(block.schedule.close_of(block.epoch).as_millis());
             call.arg(millis(block.schedule.timing.retention)).arg(block.len).arg(sealed);
+            call.arg(&destination[..]);
         })
         .await
     }
@@ -114,7 +141,7 @@ impl Redis {
     ) -> Result<bool, Fault> {
         const NEEDS_CATALOG: u8 = 2;
         let announce = |with_catalog: bool| {
-            self.run::<u8>(&ANNOUNCE, 0, move |call| {
+            self.run::<u8>(&ANNOUNCE, 0, TIMEOUT, move |call| {
                 call.arg(keeper).arg(millis(term));
                 if let Some((Announcement { digest, key, settled }, catalog)) = announcement {
                     call.arg(&digest[..]).arg(&key[..]).arg(settled);
@@ -150,11 +177,12 @@ impl Redis {
         &self,
         script: &Script,
         block: Block,
+        limit: Duration,
         fill: impl FnOnce(&mut ScriptInvocation<'_>),
     ) -> Result<T, Fault> {
         let shard = block.shard();
         let epoch = self.epoch_key(shard, &block.key, block.epoch);
-        self.run(script, shard, |call| {
+        self.run(script, shard, limit, |call| {
             fill(call.key(&epoch).key(format!("{epoch}:{}", block.number)).arg(block.number));
         })
         .await
@@ -164,10 +192,11 @@ impl Redis {
         &self,
         script: &Script,
         shard: usize,
+        limit: Duration,
         fill: impl FnOnce(&mut ScriptInvocation<'_>),
     ) -> Result<T, Fault> {
         let node = self.routes.node(shard)?;
-        let answer = node.run(script, |call| fill(call.key(self.shard_key(shard)))).await;
+        let answer = node.run(script, limit, |call| fill(call.key(self.shard_key(shard)))).await;
         answer.map_err(|error| Fault::from_error(&node.location, &error))
     }
 
@@ -177,5 +206,21 @@ impl Redis {
 
     fn epoch_key(&self, shard: usize, key: &KeyDigest, epoch: u64) -> String {
         format!("{}:{}:{epoch}", self.shard_key(shard), HEXLOWER.encode(&key[..16]))
+    }
+}
+
+fn read_state((now, age, incarnation, visit): State) -> ShardState {
+    let visit = visit.and_then(|bytes| {
+        let (key, time) = bytes.split_first_chunk()?;
+        Some(Visit {
+            key: *key,
+            time: WallTime::from_millis(u64::from_be_bytes(time.try_into().ok()?)),
+        })
+    });
+    ShardState {
+        now: WallTime::from_millis(now),
+        age: Duration::from_millis(age),
+        incarnation,
+        visit,
     }
 }

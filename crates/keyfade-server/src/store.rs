@@ -7,7 +7,7 @@ use std::sync::Arc;
 #[cfg(feature = "tokio")]
 use futures_util::future::BoxFuture;
 use keyfade_core::time::WallTime;
-use keyfade_flight::admission::{Findings, Flight, StoreFailed};
+use keyfade_flight::admission::{Findings, Flight, KeyDigest, StoreFailed};
 use keyfade_flight::catalog::Catalog;
 use keyfade_flight::keeper::Spent;
 use keyfade_flight::schedule_clock::ScheduleTime;
@@ -16,6 +16,14 @@ use keyfade_flight::status::Status;
 use crate::error::Error;
 use crate::key_ring::KeyRing;
 use crate::slots::SlotArray;
+
+/// The slots that are left of an epoch.
+#[derive(Debug)]
+pub struct OpenEpoch {
+    pub(crate) key: KeyDigest,
+    pub(crate) epoch: u64,
+    pub(crate) slots: SlotArray,
+}
 
 /// Memory, files or Redis, as one server sees it. A store reports facts, and makes no verdict.
 pub trait SlotStore: Debug + Send + Sync {
@@ -44,8 +52,11 @@ pub trait SlotStore: Debug + Send + Sync {
         None
     }
 
-    /// Makes no more writes to the state directory, which is about to be unlocked.
-    fn stop(&self) {}
+    /// Makes no more writes to the state directory, which is about to be unlocked. A store in this
+    /// process then fails every claim, and returns its open epochs.
+    fn stop(&self) -> Vec<OpenEpoch> {
+        Vec::new()
+    }
 
     /// A slot of the current key as a thief would find it, if it is in this process.
     #[cfg(feature = "peek")]
@@ -64,6 +75,11 @@ pub(crate) trait EpochSink: Debug + Send + Sync {
     /// Opens a spent epoch. Returns false if it is too late for that, which for a new key's epoch 0
     /// is later than its start.
     fn install(&self, catalog: &Catalog, epoch: u64, slots: SlotArray) -> Result<bool, Error>;
+
+    /// A key whose epochs it will not open, and why.
+    fn unusable_key(&self) -> Option<(KeyDigest, &'static str)> {
+        None
+    }
 
     fn mark_spent(&self, spent: &Spent);
 

@@ -61,6 +61,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a write failed for lack of room.
+    pub fn is_full_disk(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+    }
+
     /// Whether stored data is at fault, and not the system or the caller.
     pub fn is_damage(&self) -> bool {
         matches!(self, Self::AnchorMismatch(_) | Self::Damaged(..))

@@ -19,12 +19,14 @@ pub const STDIN: &str = "/dev/fd/0";
 /// A buffer that grows leaves copies behind, so one for a pipe starts large enough for most keys.
 const PIPE_BUFFER_LEN: usize = 1 << 20;
 
-/// Makes a directory that only its owner can enter. One that already has contents keeps its mode.
+/// Makes a directory that only its owner can enter. One that already has contents keeps its mode, and so
+/// does one of another user, such as a container's volume.
 pub fn create_private_dir(path: &Path) -> Result<(), Error> {
     let create = || {
         let is_new = !path.exists();
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        if fs::read_dir(path)?.next().is_none() {
+        let user = rustix::process::geteuid();
+        if is_empty_dir(path)? && (user.is_root() || path.metadata()?.uid() == user.as_raw()) {
             fs::set_permissions(path, Permissions::from_mode(0o700))?;
         }
         if is_new {
@@ -34,6 +36,11 @@ pub fn create_private_dir(path: &Path) -> Result<(), Error> {
         Ok(())
     };
     create().map_err(Error::io("create", path))
+}
+
+/// Whether a directory holds nothing but what a new file system has.
+pub fn is_empty_dir(path: &Path) -> io::Result<bool> {
+    Ok(fs::read_dir(path)?.all(|entry| entry.is_ok_and(|entry| entry.file_name() == "lost+found")))
 }
 
 /// Opens a file to read. [`STDIN`] is not opened by name, which fails for a socket and for a pipe

@@ -25,7 +25,7 @@ pub(crate) fn run() -> Result<(), Failure> {
     // age starts plugins in the temporary directory, where a relative passphrase file would be sought.
     let _ = std::env::set_current_dir(parent.working_directory());
     let _ = log_beside_sops(&parent);
-    process::start(Default::default());
+    process::start(Default::default(), false);
     let mut from_file = terminal::ask_passphrase;
     let passphrase = terminal::passphrase_file().map(|_| &mut from_file as _);
     keyfade_file::plugin::run(

@@ -83,11 +83,25 @@ enum Command {
     },
 }
 
+impl Command {
+    fn is_daemon(&self) -> bool {
+        match self {
+            #[cfg(feature = "server")]
+            Self::Serve(_) | Self::Keeper(_) => true,
+            #[cfg(feature = "client")]
+            Self::Connect(arguments) => arguments.is_daemon(),
+            #[cfg(feature = "authority")]
+            Self::Authority(command) => matches!(command, authority::Command::Serve { .. }),
+            _ => false,
+        }
+    }
+}
+
 pub(crate) fn run() -> Result<(), Failure> {
     let mut command = input_guard::with_dash_as_stdin(Arguments::command());
     let matches = command.get_matches_mut();
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    process::start(arguments.log);
+    process::start(arguments.log, arguments.command.is_daemon());
     input_guard::check_arguments(&command, &matches)?;
     #[cfg(any(feature = "client", feature = "server", feature = "authority"))]
     keyfade_net::wipe_openssl_memory();

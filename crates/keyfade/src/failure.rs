@@ -77,6 +77,12 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
 #[cfg(any(feature = "client", feature = "server", feature = "authority"))]
 impl From<keyfade_net::Error> for Failure {
     fn from(error: keyfade_net::Error) -> Self {

@@ -42,7 +42,7 @@ struct Call {
 }
 
 pub(crate) fn run() -> Result<(), Failure> {
-    process::start(Default::default());
+    process::start(Default::default(), false);
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let call = Call::parse(&arguments);
     let is_age = |id: &str| id.trim().to_ascii_lowercase().starts_with("age1");

@@ -16,6 +16,8 @@ mod failure;
 mod gpg_front;
 mod hints;
 mod input_guard;
+#[cfg(any(feature = "client", feature = "server", feature = "authority"))]
+mod listeners;
 mod log;
 #[cfg(feature = "server")]
 mod monitor;
@@ -33,7 +35,9 @@ use crate::failure::Failure;
 
 /// Runs `keyfade`.
 pub fn keyfade() -> ExitCode {
-    arguments::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let code = arguments::run().map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    log::flush();
+    code
 }
 
 /// Runs `age-plugin-keyfade`.

@@ -1,13 +1,18 @@
 //! The log on standard error, for people or for a collector.
 
+mod queue;
+
 use std::fmt;
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+pub(crate) use self::queue::flush;
 
 #[derive(Default, clap::Args)]
 #[group(skip)]
@@ -30,13 +35,16 @@ enum Format {
     Json,
 }
 
-pub(crate) fn start(Options { verbose, quiet, log_format }: Options) {
+/// A daemon's log never makes it wait, and has its repeated warnings summarised.
+pub(crate) fn start(Options { verbose, quiet, log_format }: Options, is_daemon: bool) {
     let level = match (verbose, quiet) {
         (true, _) => Level::DEBUG,
         (_, true) => Level::WARN,
         _ => Level::INFO,
     };
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    let queue = is_daemon.then(|| queue::start(log_format).ok()).flatten();
+    let writer = queue.map_or_else(|| BoxMakeWriter::new(std::io::stderr), BoxMakeWriter::new);
+    let log = tracing_subscriber::fmt().with_writer(writer).with_max_level(level);
     let log = log.log_internal_errors(false);
     // quinn warns about packets that anyone can send.
     let ours = Targets::new().with_default(level).with_target("quinn", LevelFilter::OFF);
@@ -44,6 +52,22 @@ pub(crate) fn start(Options { verbose, quiet, log_format }: Options) {
         Format::Text => log.event_format(OneVoice).finish().with(ours).init(),
         Format::Json => {
             log.json().flatten_event(true).with_target(false).finish().with(ours).init()
+        }
+    }
+}
+
+impl Format {
+    /// A warning from the log itself, as a whole line.
+    fn warning(self, message: &str) -> String {
+        match self {
+            Self::Text => format!("keyfade: warning: {message}\n"),
+            Self::Json => {
+                let timestamp = jiff::Timestamp::now().to_string();
+                format!(
+                    "{}\n",
+                    serde_json::json!({ "timestamp": timestamp, "level": "WARN", "message": message })
+                )
+            }
         }
     }
 }

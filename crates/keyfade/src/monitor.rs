@@ -12,22 +12,25 @@ use hyper_util::rt::TokioIo;
 use keyfade_server::metrics::prometheus;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 use crate::failure::Failure;
-use crate::runtime;
+use crate::listeners::{self, Inherited};
 
 /// For a whole connection, which carries one request.
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REQUEST_LEN: usize = 8192;
+/// Each takes one of the descriptors that are kept free of clients.
+const MAX_CONNECTIONS: usize = 32;
 
 pub(crate) trait Monitored: Send + Sync + 'static {
     fn metrics(&self) -> Registry;
 
-    /// Why the process cannot do its job, if so.
-    fn trouble(&self) -> Option<String>;
+    /// The paths of its health checks.
+    const CHECKS: &[&str];
 
-    /// Why early data is off, if it needs someone to act.
-    fn early_data_trouble(&self) -> Option<String>;
+    /// What is wrong, by the check at `path`.
+    fn trouble(&self, path: &str) -> impl Future<Output = Option<String>> + Send;
 }
 
 #[derive(clap::Args)]
@@ -39,47 +42,50 @@ pub(crate) struct Options {
 }
 
 /// The bound sockets, if a port was asked for.
-pub(crate) struct Monitor(Vec<TcpListener>);
+pub(crate) struct Monitor(pub(crate) Vec<TcpListener>);
 
 impl Options {
-    pub(crate) async fn bind(&self) -> Result<Monitor, Failure> {
+    pub(crate) async fn bind(&self, inherited: &mut Inherited) -> Result<Monitor, Failure> {
         let Some(address) = &self.metrics else { return Ok(Monitor(Vec::new())) };
-        let listeners = runtime::listen(address).await?;
-        runtime::announce("metrics are at", &listeners).map(|()| Monitor(listeners))
+        let (bound, _) = inherited.listen(address, false).await?;
+        listeners::announce("metrics are at", &listeners::addresses_of(&bound));
+        Ok(Monitor(bound))
     }
 }
 
 impl Monitor {
-    /// Answers for as long as it is polled. No open connection keeps `subject` alive.
+    /// Answers for as long as it is polled. A connection that is open by then still gets its answer.
     pub(crate) async fn serve(self, subject: impl Monitored) -> Infallible {
-        let subject = Arc::new(subject);
-        let weak = Arc::downgrade(&subject);
+        let (subject, room) = (Arc::new(subject), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
         keyfade_net::internal::accept_forever(self.0.into(), move |socket, _| {
-            let weak = weak.clone();
-            let service = service_fn(move |request| {
-                let response = answer(request.uri().path(), weak.upgrade().as_deref());
-                async { response }
-            });
+            let (subject, permit) = (subject.clone(), room.clone().try_acquire_owned());
+            let service =
+                service_fn(move |request| answer(request.uri().path().into(), subject.clone()));
             let mut http = http1::Builder::new();
             http.keep_alive(false).max_buf_size(MAX_REQUEST_LEN);
             let serving = http.serve_connection(TokioIo::new(socket), service);
-            async { drop(tokio::time::timeout(TIMEOUT, serving).await) }
+            async move {
+                if let Ok(_permit) = permit {
+                    let _ = tokio::time::timeout(TIMEOUT, serving).await;
+                }
+            }
         })
         .await
     }
 }
 
-fn answer(path: &str, subject: Option<&impl Monitored>) -> hyper::http::Result<Response<String>> {
+async fn answer<M: Monitored>(
+    path: String,
+    subject: Arc<M>,
+) -> hyper::http::Result<Response<String>> {
     let health = |trouble: Option<String>| match trouble {
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
         None => (StatusCode::OK, "ok\n".into()),
     };
-    let (status, body) = match (path, subject) {
-        (_, None) => health(Some("stopping".into())),
-        ("/metrics", Some(subject)) => (StatusCode::OK, prometheus::encode(&subject.metrics())),
-        ("/health", Some(subject)) => health(subject.trouble()),
-        ("/health/early-data", Some(subject)) => health(subject.early_data_trouble()),
-        _ => (StatusCode::NOT_FOUND, "try /metrics, /health or /health/early-data\n".into()),
+    let (status, body) = match path.as_str() {
+        "/metrics" => (StatusCode::OK, prometheus::encode(&subject.metrics())),
+        path if M::CHECKS.contains(&path) => health(subject.trouble(path).await),
+        _ => (StatusCode::NOT_FOUND, format!("try /metrics, {}\n", M::CHECKS.join(", "))),
     };
     let text = "text/plain; version=0.0.4; charset=utf-8";
     Response::builder().status(status).header(CONTENT_TYPE, text).body(body)

@@ -7,10 +7,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::log;
 
+/// If this variable is set, a debugger or profiler without privileges can read the process.
+const ALLOW_DEBUGGER: &str = "KEYFADE_ALLOW_DEBUGGER";
+
 /// Sets the limits, and starts the log.
-pub(crate) fn start(log: log::Options) {
+pub(crate) fn start(log: log::Options, is_daemon: bool) {
     set_limits();
-    log::start(log);
+    log::start(log, is_daemon);
 }
 
 /// Keeps the advice of throwaway servers out of a measurement's output.
@@ -20,7 +23,11 @@ pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
 
 /// Turns core dumps off, and takes all the descriptors and locked memory that we are allowed.
 fn set_limits() {
-    // A limit of 0 does not stop dumps that are piped to a crash reporter; 1 stops every kind.
+    // No limit stops a dump that goes to a crash reporter's socket. A program that this one starts is
+    // dumpable again, and has only the limit, which must be 1 to stop a dump that goes to a pipe.
+    if std::env::var_os(ALLOW_DEBUGGER).is_none() {
+        let _ = keyfade_vault::platform::forbid_dumps();
+    }
     let smallest = getrlimit(Resource::Core).maximum.map_or(1, |allowed| allowed.min(1));
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(smallest), maximum: Some(smallest) });
     for resource in [Resource::Nofile, Resource::Memlock] {

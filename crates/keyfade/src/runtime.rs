@@ -1,17 +1,12 @@
-//! The runtime, sockets and signals of the commands that use a network.
+//! The runtime and signals of the commands that use a network.
 
-use std::io;
-use std::net::{SocketAddr, UdpSocket};
+use std::convert::Infallible;
+use std::time::Duration;
 
-use keyfade_flight::known_path::race_order;
-use rustix::io::Errno;
-use tokio::net::{TcpListener, TcpSocket};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::Failure;
-
-/// Room for a fleet that reconnects all at once.
-const BACKLOG: u32 = 4096;
 
 pub(crate) fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     let runtime = tokio::runtime::Runtime::new()
@@ -22,97 +17,25 @@ pub(crate) fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Resul
     result
 }
 
-/// Listens on every address that the name has, at one port.
-pub(crate) async fn listen(address: &str) -> Result<Vec<TcpListener>, Failure> {
-    Ok(listen_with_udp(address, false).await?.0)
+/// Tells systemd, if that has started this process and asks, that it is ready.
+pub(crate) fn report_ready() {
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
 }
 
-/// Like [`listen`], with a UDP socket beside each listener if `quic`.
-pub(crate) async fn listen_with_udp(
-    address: &str,
-    quic: bool,
-) -> Result<(Vec<TcpListener>, Vec<UdpSocket>), Failure> {
-    keyfade_core::hosts::host_of(address).map_err(Failure::usage)?;
-    let failure = |cause| Failure::other(format_args!("cannot listen on {address:?}{cause}"));
-    let found =
-        tokio::net::lookup_host(address).await.map_err(|cause| failure(format!(": {cause}")))?;
-    let addresses = race_order(found.collect(), None);
-    // A port that the system picks for one socket may be taken for another.
-    let mut tries = if address.ends_with(":0") { 0..10 } else { 0..0 };
-    loop {
-        let bound =
-            bind_all(&addresses).map_err(|cause| format!(": {cause}")).and_then(|listeners| {
-                let udp = listeners
-                    .iter()
-                    .filter(|_| quic)
-                    .map(|it| it.local_addr().and_then(UdpSocket::bind));
-                let advice =
-                    |cause| format!(" for QUIC: {cause}; free that UDP port or choose another");
-                let udp = udp.collect::<io::Result<_>>().map_err(advice)?;
-                Ok((listeners, udp))
-            });
-        if bound.is_ok() || tries.next().is_none() {
-            return bound.map_err(failure);
-        }
+/// Gives `drain` up to `limit`. `connections` counts what is still open.
+pub(crate) async fn drain_within(
+    limit: Duration,
+    drain: impl Future<Output = ()>,
+    connections: impl Fn() -> usize,
+) {
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    tracing::info!(connections = connections(), "draining; signal again to stop now");
+    if tokio::time::timeout(limit, drain).await.is_err() {
+        tracing::warn!(connections = connections(), "cutting what is still open");
     }
 }
 
-/// Passes over an address that this machine lacks, as `::1` where IPv6 is off, unless it lacks them all.
-fn bind_all(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
-    let (mut listeners, mut lacking) = (Vec::<TcpListener>::new(), Vec::new());
-    for mut address in addresses.iter().copied() {
-        if let Some(first) = listeners.first() {
-            address.set_port(first.local_addr()?.port());
-        }
-        match bind(address) {
-            Ok(listener) => listeners.push(listener),
-            Err(error) => match Errno::from_io_error(&error) {
-                Some(Errno::ADDRNOTAVAIL | Errno::AFNOSUPPORT) => lacking.push((address, error)),
-                _ => return Err(error),
-            },
-        }
-    }
-    if listeners.is_empty() {
-        return Err(lacking
-            .pop()
-            .map_or(io::ErrorKind::AddrNotAvailable.into(), |(_, error)| error));
-    }
-    for (address, error) in lacking {
-        tracing::warn!("passing over {address}: {error}");
-    }
-    Ok(listeners)
-}
-
-fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-/// Announces the listeners, and serves on them until SIGINT or SIGTERM.
-pub(crate) async fn serve_until_stopped<F: Future>(
-    listeners: Vec<TcpListener>,
-    serve: impl FnOnce(Vec<TcpListener>) -> F,
-) -> Result<(), Failure> {
-    let mut signals = Signals::new()?;
-    announce("listening on", &listeners)?;
-    tokio::select! {
-        _ = serve(listeners) => {}
-        _ = signals.stop() => {}
-    }
-    Ok(())
-}
-
-/// Call it once signals are caught, since whoever reads this may send one.
-pub(crate) fn announce(what: &str, listeners: &[TcpListener]) -> Result<(), Failure> {
-    for listener in listeners {
-        tracing::info!("{what} {}", listener.local_addr().map_err(Failure::other)?);
-    }
-    Ok(())
-}
-
-/// Catches SIGINT and SIGTERM from its making on.
+/// Catches SIGINT and SIGTERM from its making on. SIGHUP no longer ends the process either.
 pub(crate) struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -126,6 +49,7 @@ pub(crate) enum Stop {
 
 impl Signals {
     pub(crate) fn new() -> Result<Self, Failure> {
+        Hangups::new()?;
         let catch = |kind| signal(kind).map_err(Failure::other);
         Ok(Self {
             interrupt: catch(SignalKind::interrupt())?,
@@ -141,11 +65,9 @@ impl Signals {
     }
 }
 
-/// Catches SIGHUP from its making on.
-#[cfg(any(feature = "client", feature = "server"))]
+/// Catches SIGHUP from its making on, even once it is dropped.
 pub(crate) struct Hangups(Signal);
 
-#[cfg(any(feature = "client", feature = "server"))]
 impl Hangups {
     pub(crate) fn new() -> Result<Self, Failure> {
         signal(SignalKind::hangup()).map(Self).map_err(Failure::other)
@@ -153,8 +75,8 @@ impl Hangups {
 
     pub(crate) async fn reload_with(
         mut self,
-        reload: impl Fn() -> Result<(), keyfade_net::Error>,
-    ) -> std::convert::Infallible {
+        reload: impl Fn() -> Result<(), Failure>,
+    ) -> Infallible {
         loop {
             self.0.recv().await;
             match reload() {

@@ -78,10 +78,16 @@ pub(super) fn add(cases: &mut Cases) {
         let (directory, clock) =
             (new_directory(), Clock::new(move || Reading { boot: BootTime::ZERO, wall }));
         let lock = files::open_private(&directory.join("server.lock")).unwrap();
-        let gate =
-            Gate::in_cluster(directory, lock, Endpoint::default(), address.clone(), clock).ok()?;
+        let gate = Gate::in_cluster(
+            directory.clone(),
+            lock.into(),
+            vec![(directory, Endpoint::default())],
+            address.clone(),
+            clock,
+        )
+        .ok()?;
         assert!(*gate.keys().catalog() == catalog, "Redis changed the key");
-        gate.refresh().to_bytes();
+        gate.refresh(Endpoint::default()).to_bytes();
 
         let slot = flight.claim(gate.store().claim(&flight)).accepted();
         assert!(slot.is_none(), "Redis made up a slot");

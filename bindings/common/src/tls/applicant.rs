@@ -5,7 +5,8 @@ use keyfade_flight::Refusal;
 use keyfade_flight::access::{Policy, Subject};
 use keyfade_flight::admission::KeyDigest;
 use keyfade_flight::offer::Greeting;
-use keyfade_flight::proof::{self, Binding, Form, PREFIX_LEN, Proof, RECEIPT_LEN};
+use keyfade_flight::proof::{Binding, Form, PREFIX_LEN, Proof};
+use keyfade_flight::receipt;
 
 use crate::handles::Object;
 
@@ -32,7 +33,7 @@ pub struct Entry {
     /// The client's name, if certificates are required.
     pub name: Result<Option<String>, Refusal>,
     /// What the server's stream starts with.
-    pub receipt: Option<[u8; RECEIPT_LEN]>,
+    pub receipt: Option<[u8; receipt::LEN]>,
     /// How many of the bytes that were read are not for the application.
     pub proof_len: usize,
 }
@@ -43,7 +44,7 @@ impl Applicant {
     }
 
     pub fn sends_receipt(&self) -> bool {
-        self.policy.sends_receipt(self.greeting.options)
+        self.policy.notice(self.greeting.options, false).is_some()
     }
 
     pub fn asks_in_handshake(&self) -> bool {
@@ -101,7 +102,7 @@ impl Applicant {
         };
         let name = name();
         let decision = name.as_ref().map(drop).map_err(|&refusal| refusal);
-        Entry { name, receipt: self.sends_receipt().then(|| proof::receipt(decision)), proof_len }
+        Entry { name, receipt: self.sends_receipt().then(|| receipt::encode(decision)), proof_len }
     }
 
     fn has_proof(&self) -> bool {

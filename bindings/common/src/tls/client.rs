@@ -8,9 +8,9 @@ use keyfade_flight::client::{
     self as protocol, Failure, Handshake, Outcome, Sent, ServerProof, Start, Trust,
 };
 use keyfade_flight::endpoint::{Pin, REFRESH_ALPN};
-use keyfade_flight::proof::{self, Binding, MAX_CERTIFICATES, Proof, SIZES};
+use keyfade_flight::proof::{Binding, MAX_CERTIFICATES, Proof, SIZES};
 use keyfade_flight::server_key::KeyFields;
-use keyfade_flight::{Reason, ServerKey, answer};
+use keyfade_flight::{Reason, ServerKey, answer, receipt};
 use keyfade_vault::files;
 use keyfade_vault::platform::read_clocks;
 
@@ -108,7 +108,7 @@ impl Client {
             (flight.identity, flight.secret) = (ciphertext, Some(secret));
             flight.extension = answer::REQUEST.into();
         }
-        let (flight_key, sent) = (attempt.flight_key().cloned(), attempt.send(now.boot, false));
+        let (flight_key, sent) = (attempt.flight_key().cloned(), attempt.send(now, false));
         Ok((
             Attempt { client: self, sent, flight_key, identity, outcome: Mutex::default() },
             flight,
@@ -165,7 +165,7 @@ impl Attempt {
             early_data_accepted: accepted,
             answer: answer::decode(answer).ok(),
         };
-        let judged = self.sent.judge(handshake, read_clocks().boot);
+        let judged = self.sent.judge(handshake, read_clocks());
         *lock(&self.outcome) = judged.ok();
         if judged == Err(Failure::NotPinned) {
             self.distrust();
@@ -193,7 +193,7 @@ impl Attempt {
 
 /// The server's decision in a receipt. The outer error means that the receipt is damaged.
 pub fn read_receipt(bytes: &[u8]) -> Result<Result<()>> {
-    let decision = proof::read_receipt(bytes).map_err(|damage| {
+    let decision = receipt::decode(bytes).map_err(|damage| {
         Error::other(format_args!("cannot read the server's receipt: {damage}"))
     })?;
     Ok(decision

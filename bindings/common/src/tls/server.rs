@@ -89,7 +89,9 @@ impl Server {
             clock: Clock::system(),
             overrides: Overrides { trust_clock: options.trust_clock, new_key: options.new_key },
         };
-        let gate = Gate::alone(settings, lock_for_serving(directory)?, endpoint.clone(), false)?;
+        let endpoints = vec![(directory.into(), endpoint.clone())];
+        let gate = Gate::alone(settings, lock_for_serving(directory)?.into(), endpoints, false)?;
+        gate.wait_for_key()?;
         let (owner, rules) = (Forgetful::new(()), Mutex::default());
         Ok(Self { gate: Arc::new(gate), owner, endpoint, proofs, rules })
     }
@@ -147,7 +149,7 @@ impl Server {
     /// What to send to a client that asks for the key.
     pub fn refresh(&self) -> Result<Vec<u8>> {
         let _owner = self.owner.read()?;
-        Ok(self.gate.refresh().to_bytes())
+        Ok(self.gate.refresh(self.endpoint.clone()).to_bytes())
     }
 
     fn policy(&self) -> Arc<Policy> {

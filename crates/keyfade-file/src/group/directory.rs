@@ -65,7 +65,7 @@ impl GroupOptions {
         // Revoking writes a second copy before it drops the first.
         require_disk(path, 2 * parameters.public_key_len(), "the public key and its spare copy")?;
         let needed = parameters.public_key_len() + 2 * parameters.user_key_len();
-        let total = keyfade_vault::platform::total_memory();
+        let total = keyfade_vault::platform::memory_limit();
         if needed > total {
             return Err(too_large("using this group", needed, total, "memory"));
         }

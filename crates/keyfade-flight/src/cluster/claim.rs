@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use keyfade_core::time::WallTime;
+use keyfade_core::time::{BootTime, Reading, WallTime};
 use zeroize::Zeroizing;
 
-use super::{Block, Salt, follower};
+use super::follower::{self, Sighting};
+use super::{Block, Salt, ShardState};
 use crate::admission::{Findings, Flight, Handling, History, Request, Slot, StoreFailed};
 use crate::early_data::Reason;
 
@@ -19,14 +20,14 @@ pub struct PendingClaim {
     pub handling: Handling,
     declining: Option<Reason>,
     is_settled: bool,
+    sighting: Option<Sighting>,
+    asked_at: BootTime,
 }
 
 /// What a shard knew of a flight, before it erased the flight's slots.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ClaimReport {
-    pub now: WallTime,
-    /// The incarnation is at least this old.
-    pub age: Duration,
+    pub state: ShardState,
     /// The block's salt, if it is installed.
     pub salt: Option<Salt>,
     pub replayed: bool,
@@ -40,6 +41,7 @@ impl PendingClaim {
         step: u64,
         declining: Option<Reason>,
         is_settled: bool,
+        (sightings, asked_at): (&[Option<Sighting>], BootTime),
     ) -> Self {
         let (request, filter) = (flight.request(), flight.key().filter());
         let len = filter.slots() / u32::from(filter.blocks());
@@ -48,28 +50,30 @@ impl PendingClaim {
         let block = Block { key, schedule, epoch: request.epoch, number, len };
         let declining = declining.or(request.declining);
         let handling = Request { declining, ..request }.handling();
-        Self { block, step, handling, declining, is_settled }
+        let sighting = sightings[block.shard()];
+        Self { block, step, handling, declining, is_settled, sighting, asked_at }
     }
 
-    /// `wall` is this machine's clock, and `unseal` decrypts a slot with its block's salt.
+    /// `reading` is from after the report came, and `unseal` decrypts a slot with its block's salt.
     pub fn findings(
         &self,
         report: ClaimReport,
-        wall: WallTime,
+        reading: Reading,
         unseal: impl FnOnce(&Salt, u32, &[u8]) -> Option<Zeroizing<Vec<u8>>>,
     ) -> Result<Findings, StoreFailed> {
-        let ClaimReport { now, age, salt, replayed, slot } = report;
-        if !follower::is_believable(now, wall) {
+        let ClaimReport { state: state @ ShardState { now, .. }, salt, replayed, slot } = report;
+        if !follower::is_believable(now, reading.wall) {
             return Err(StoreFailed);
         }
         let (Block { schedule, epoch, .. }, is_installed) = (self.block, salt.is_some());
+        let deadline = self.block.install_deadline();
+        let is_given_up = self.is_settled || self.keeper_time(&state) >= Some(deadline);
         let history = History {
-            // An earlier incarnation may have accepted the flight, until its client has given up.
-            record_complete: is_installed || age >= schedule.timing.retention,
+            covered: if is_installed { Duration::MAX } else { self.covered(&state, reading.boot) },
             replayed,
             key_is_ours: true,
             epoch_started: now >= schedule.start_of(epoch),
-            epoch_spent: is_installed || (self.is_settled && now >= self.block.install_deadline()),
+            epoch_spent: is_installed || (is_given_up && now >= deadline),
         };
         let slot = match slot.zip(salt) {
             // A slot that does not decrypt releases no data, and this claim holds the tag.
@@ -81,5 +85,26 @@ impl PendingClaim {
             None => Err(Reason::EpochSkipped),
         };
         Ok(Findings { history, declining: self.declining, slot })
+    }
+
+    /// For how long no other incarnation can have accepted a flight of this missing block.
+    fn covered(&self, state: &ShardState, now: BootTime) -> Duration {
+        let (schedule, retention) = (self.block.schedule, self.block.schedule.timing.retention);
+        let watched = self.sighting(state).map_or(Duration::ZERO, |seen| now.since(seen.since));
+        // A server that has just started goes by the shard's own count, with room for its errors.
+        let age = if state.age >= 2 * retention { watched.max(retention) } else { watched };
+        let has_dropped_tags = state.now >= schedule.close_of(self.block.epoch);
+        if has_dropped_tags { age.min(retention) } else { age }
+    }
+
+    /// A time that the clock of the keeper who last visited the shard had reached when the shard was asked.
+    fn keeper_time(&self, state: &ShardState) -> Option<WallTime> {
+        let visit = state.visit.filter(|visit| visit.key == self.block.key)?;
+        let seen = self.sighting(state).filter(|seen| seen.visit == state.visit);
+        Some(visit.time + seen.map_or(Duration::ZERO, |seen| self.asked_at.since(seen.visit_since)))
+    }
+
+    fn sighting(&self, state: &ShardState) -> Option<Sighting> {
+        self.sighting.filter(|seen| seen.incarnation == state.incarnation)
     }
 }

@@ -2,26 +2,50 @@
 
 use std::time::Duration;
 
-use keyfade_core::time::{HOUR, WallTime};
+use keyfade_core::time::{BootTime, HOUR, WallTime};
 
 use super::claim::PendingClaim;
-use super::{Announcement, ShardReport, install_deadline};
+use super::{Announcement, Incarnation, SHARDS, ShardReport, ShardState, Visit, install_deadline};
 use crate::admission::Flight;
 use crate::catalog::Catalog;
 use crate::early_data::Reason;
 use crate::status::{DRAINED, Status};
 
 /// Follows the keeper's announcements. Each method takes the catalog that the server holds.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Follower {
     /// The last announcement whose catalog the server has.
     heard: Option<Announcement>,
+    sightings: [Option<Sighting>; SHARDS],
+}
+
+/// Since when a server has seen a shard's incarnation, and the keeper's last visit to it. Redis has no
+/// monotonic clock, so the server's own tells how old they are at least.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sighting {
+    pub(super) incarnation: Incarnation,
+    pub(super) since: BootTime,
+    pub(super) visit: Option<Visit>,
+    pub(super) visit_since: BootTime,
 }
 
 impl Follower {
     /// Drops the reports whose clocks cannot be believed, and says whether there were any.
     pub fn drop_unbelievable(shards: &mut Vec<ShardReport>, wall: WallTime) -> bool {
-        shards.extract_if(.., |shard| !is_believable(shard.now, wall)).count() > 0
+        shards.extract_if(.., |shard| !is_believable(shard.state.now, wall)).count() > 0
+    }
+
+    /// Takes a survey in. `now` is from after its answers came.
+    pub fn observe(&mut self, shards: &[ShardReport], now: BootTime) {
+        for &ShardReport { number, state: ShardState { incarnation, visit, .. }, .. } in shards {
+            let known = self.sightings[number].filter(|known| known.incarnation == incarnation);
+            self.sightings[number] = Some(Sighting {
+                incarnation,
+                since: known.map_or(now, |known| known.since),
+                visit,
+                visit_since: known.filter(|it| it.visit == visit).map_or(now, |it| it.visit_since),
+            });
+        }
     }
 
     /// Whether the announced catalog must be fetched before [`Self::hear`].
@@ -40,13 +64,14 @@ impl Follower {
         flight: &Flight,
         catalog: &Catalog,
         first_step: u64,
+        now: BootTime,
     ) -> PendingClaim {
         let request = flight.request();
         let (is_retired, step) = (request.key != catalog.key.id(), catalog.step_of(request.epoch));
         let declining = (is_retired.then_some(Reason::KeyRetired))
             .or((step < first_step).then_some(Reason::EpochClosed));
         let is_settled = is_retired || request.epoch < self.settled(catalog);
-        PendingClaim::new(flight, step, declining, is_settled)
+        PendingClaim::new(flight, step, declining, is_settled, (&self.sightings, now))
     }
 
     /// The first step of the store key that is still needed. No clock can move this past an epoch
@@ -72,7 +97,7 @@ impl Follower {
             epoch + (ahead as u64) < settled && installed < total
         };
 
-        let youngest = shards.iter().map(|shard| shard.age).min().unwrap_or_default();
+        let youngest = shards.iter().map(|shard| shard.state.age).min().unwrap_or_default();
         let until_complete = match lacks_blocks(0) || lacks_blocks(1) {
             true => schedule.timing.retention.saturating_sub(youngest),
             false => Duration::ZERO,
@@ -86,6 +111,8 @@ impl Follower {
             pause: is_predictable.then(|| until_complete.max(usable_from.since(now))),
             fill,
             lag: now.since(schedule.start_of(settled)),
+            lacks_slots: lacks_blocks(0) || epoch >= settled,
+            lacks_record: !until_complete.is_zero(),
         }
     }
 

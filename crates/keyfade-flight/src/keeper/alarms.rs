@@ -32,8 +32,8 @@ impl Alarms {
         }
         match (std::mem::replace(&mut self.clock_jumped, time.jump.is_some()), time.jump) {
             (false, Some(jump)) => tracing::error!(
-                "the clock is {} hours ahead of the key's schedule, so early data is off; correct \
-                 the clock or, if it is right, restart once with the trust-clock option",
+                "the clock is {} hours ahead of the key's schedule, so early data is off; if the \
+                 clock is wrong, correct it now, since the schedule soon follows it",
                 jump.as_secs() / HOUR.as_secs()
             ),
             (true, None) => {

@@ -6,7 +6,7 @@ use keyfade_puncture::Error;
 use keyfade_puncture::bfe::{EpochKey, PublicKey, SecretKey};
 
 use crate::capacity::Sizing;
-use crate::catalog::Lineage;
+use crate::catalog::{Catalog, Lineage};
 use crate::ml_kem::KeyPairs;
 use crate::schedule::{Schedule, Timing};
 use crate::server_state::ServerState;
@@ -40,6 +40,17 @@ impl NewKey {
 
     pub fn public_key(&self) -> &PublicKey {
         self.key.public_key()
+    }
+
+    /// What the catalog would be if the key started at `start`.
+    pub fn draft_catalog(&self, start: WallTime) -> Catalog {
+        Catalog {
+            key: self.public_key().clone(),
+            schedule: Schedule { start, timing: self.timing },
+            lineage: self.lineage.clone(),
+            ml_kem: KeyPairs::default(),
+            rated_flights: 0,
+        }
     }
 
     pub fn start_at(self, start: WallTime) -> ServerState {

@@ -75,8 +75,13 @@ fn handshakes(on_disk: bool) -> Result<Measurement> {
 fn admissions(on_disk: bool) -> Result<Measurement> {
     let state = tempfile::tempdir()?;
     let lock_file = lock_for_serving(state.path())?;
-    let gate =
-        Gate::alone(settings(state.path(), FLIGHTS)?, lock_file, Endpoint::default(), on_disk)?;
+    let gate = Gate::alone(
+        settings(state.path(), FLIGHTS)?,
+        lock_file.into(),
+        vec![(state.path().into(), Endpoint::default())],
+        on_disk,
+    )?;
+    gate.wait_for_key()?;
     let flights = Mutex::new(flights(&gate.keys().key(), FLIGHTS)?);
     let admit_all = || {
         let verdicts = std::iter::from_fn(|| lock(&flights).pop())
@@ -97,7 +102,7 @@ fn cluster_costs(address: &Address) -> Result<[Measurement; 2]> {
     let (state, runtime) = (tempfile::tempdir()?, Runtime::new()?);
     let [keeper, server] = ["keeper", "server"].map(|name| state.path().join(name));
     let meter = Redis::new(address.clone(), b"bench");
-    runtime.block_on(meter.survey(&[0; 32], 0));
+    runtime.block_on(meter.survey(&[0; 32], 0, None));
     let redis_before = runtime.block_on(meter.cpu_seconds())?;
 
     let started = Started::now();
@@ -108,8 +113,13 @@ fn cluster_costs(address: &Address) -> Result<[Measurement; 2]> {
 
     cluster::enrol(&keeper, &server, &[])?;
     let lock_file = lock_for_serving(&server)?;
-    let gate =
-        Gate::in_cluster(server, lock_file, Endpoint::default(), address.clone(), Clock::system())?;
+    let gate = Gate::in_cluster(
+        server.clone(),
+        lock_file.into(),
+        vec![(server, Endpoint::default())],
+        address.clone(),
+        Clock::system(),
+    )?;
     let catalog = running.catalog();
     let check = |offer: &Offer| Flight::check(offer, &catalog, &Policy::default()).ok();
     let flights: Vec<_> = flights(&ServerKey::new(&catalog, Endpoint::default()), CLUSTER_FLIGHTS)?

@@ -49,6 +49,11 @@ impl Cache {
         KnownPath::from_bytes(&files::read(&self.path_file(), known_path::MAX_LEN).ok()?).ok()
     }
 
+    /// Whether any write has failed.
+    pub(super) fn has_failed(&self) -> bool {
+        self.warning.is_completed()
+    }
+
     pub(super) async fn store(&self, known: &KnownServer) {
         self.write(self.file.clone(), known.to_bytes()).await;
     }

@@ -8,6 +8,7 @@ use keyfade_core::lock;
 use keyfade_flight::client::{Attempt, Hello, Outcome, Purpose, Sent};
 use keyfade_flight::known_path::{Transport, Transports};
 use keyfade_flight::proof::{Binding, Form};
+use keyfade_flight::receipt::Notice;
 use keyfade_flight::{Reason, ServerKey};
 use openssl::ssl::SslRef;
 use zeroize::Zeroizing;
@@ -25,6 +26,10 @@ use crate::quic;
 use crate::quic::stream::QuicStream;
 use crate::sockets::gather_writes;
 use crate::stream::Stream;
+
+const UNCACHED: &str = "this client has now fetched the server's key and time but cannot keep them, so \
+    each new run will fail like this one until it has a writable cache directory, or else the server's \
+    current server.pub and a right clock";
 
 /// An open socket and a ClientHello that has not left yet.
 pub(crate) struct Dialed {
@@ -59,9 +64,9 @@ impl Client {
     ///   future leaves the same doubt.
     /// - [`Network`](crate::ErrorKind::Network): the server is out of reach or the handshake failed.
     /// - [`Untrusted`](crate::ErrorKind::Untrusted): the server's certificate is not trusted.
-    /// - [`Refused`](crate::ErrorKind::Refused): the server does not let this client in. If the client
-    ///   has a certificate and its early data was not accepted, this returns before the server has
-    ///   decided. The first read then fails with this error inside an [`io::Error`].
+    /// - [`Refused`](crate::ErrorKind::Refused): the server does not let this client in, or cannot reach
+    ///   its service. This may return before the server has decided. The first read then fails with this
+    ///   error inside an [`io::Error`].
     /// - [`Damaged`](crate::ErrorKind::Damaged): the key that the server sent is unusable.
     /// - [`Local`](crate::ErrorKind::Local): OpenSSL or the system's randomness failed.
     ///
@@ -134,7 +139,8 @@ impl Client {
             Ok::<_, Error>((attempt.hello(entropy()?).or_fail()?, attempt))
         });
         let opened = self.open(usable, handshake_timeout(Some(&key))).await?;
-        let (hello, attempt) = preparing.await.or_fail()??;
+        let (mut hello, attempt) = preparing.await.or_fail()??;
+        hello.options.reads_late_receipt = true;
         let greeting = Greeting { client: self.clone(), credentials, key, hello, transports };
         Ok(Dialed { opened, attempt, greeting })
     }
@@ -167,8 +173,8 @@ impl Credentials {
         stream: &mut impl Connection,
         judged: &Judged,
     ) -> Result<Vec<u8>, Error> {
-        stream.opening().receipt = judged.expects_receipt.then(Vec::new);
-        let Some(identity) = self.identity.as_ref().filter(|_| judged.expects_receipt) else {
+        stream.opening().receipt = judged.receipt.map(|_| Vec::new());
+        let Some(identity) = self.identity.as_ref().filter(|_| judged.receipt.is_some()) else {
             return Ok(Vec::new());
         };
         let binding = Binding {
@@ -200,7 +206,10 @@ impl Dialed {
                 return Ok(stream);
             }
         }
-        Err(if first.is_empty() { error } else { error.in_doubt() })
+        let will_recur = matches!(error.reason(), Some(Reason::UnknownKey | Reason::EpochAhead))
+            && client.has_learnt_in_vain().await;
+        let error = if first.is_empty() { error } else { error.in_doubt() };
+        Err(if will_recur { error.and(UNCACHED) } else { error })
     }
 
     async fn handshake(self, first: &[u8]) -> Result<AnyStream, Error> {
@@ -210,7 +219,7 @@ impl Dialed {
         let room = key.max_early_data().saturating_sub(identity.map_or(0, |it| it.size));
         let early = &first[..first.len().min(room)];
         // A clearance on any route must come in time for the first copy of the flight.
-        let sent = attempt.send(client.now().boot, client.0.idempotent || early.is_empty());
+        let sent = attempt.send(client.now(), client.0.idempotent || early.is_empty());
         let judged = client.race(opened, |socket| greeting.send_on(socket, &sent, early)).await;
         let outcome = judged.as_ref().ok().map(|(_, judged)| judged.outcome);
         client.finish(&sent, outcome, *transports).await;
@@ -218,7 +227,7 @@ impl Dialed {
         let (mut stream, judged) = judged?;
         let is_accepted = judged.outcome == Outcome::Accepted;
         let unsent = Zeroizing::new(if is_accepted {
-            stream.opening().receipt = judged.expects_receipt.then(Vec::new);
+            stream.opening().receipt = judged.receipt.map(|_| Vec::new());
             first[early.len()..].to_vec()
         } else {
             [&credentials.open_late(&mut stream, &judged)?, first].concat()
@@ -228,7 +237,7 @@ impl Dialed {
         }
         stream.queue(judged.outcome.early_data(), &unsent)?;
         // Only a late proof is answered a round trip later, which is when a reply would come.
-        if is_accepted || identity.is_none() {
+        if judged.receipt == Some(Notice::Prompt) && (is_accepted || identity.is_none()) {
             await_receipt(&mut stream, timeout).await?;
         }
         Ok(stream)

@@ -2,18 +2,18 @@
 
 use keyfade_core::lock;
 use keyfade_flight::client::Purpose;
-use keyfade_flight::endpoint::REFRESH_ALPN;
 use keyfade_flight::known_path::Transports;
 use keyfade_flight::{Reason, ServerKey, refresh};
 use openssl::ssl::SslRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::cache::Cache;
 use super::connect::await_receipt;
 use super::transport::Socket;
 use super::{Client, handshake_timeout};
 use crate::error::{Error, ErrorKind, Internal, entropy};
 use crate::stream::at_once;
-use crate::{pem, tls};
+use crate::{pem, quic, tls};
 
 impl Client {
     /// Fetches the server's current key and time now, under a certificate handshake.
@@ -30,6 +30,15 @@ impl Client {
     pub async fn settle(&self) {
         self.update_cache().await;
         drop(self.0.refreshing.lock().await);
+    }
+
+    /// Waits for the refresh that follows a failure. Returns whether it succeeded and could not be cached.
+    pub(super) async fn has_learnt_in_vain(&self) -> bool {
+        if !self.0.cache.as_ref().is_some_and(Cache::has_failed) {
+            return false;
+        }
+        self.settle().await;
+        !self.protocol().wants_refresh(self.now())
     }
 
     /// A refresh uses the builder's transport, unless the connection that calls for it may use either.
@@ -80,16 +89,18 @@ impl Client {
     }
 
     async fn fetch_over(&self, transports: Transports) -> Result<ServerKey, Error> {
-        let (credentials, attempt, timeout) = {
+        let (credentials, attempt, key) = {
             let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
             let (purpose, has_certificate) =
                 (Purpose::Handshake(Reason::NotOffered), credentials.identity.is_some());
             let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
-            (credentials, attempt, handshake_timeout(protocol.key().as_ref()))
+            (credentials, attempt, protocol.key())
         };
+        let timeout = handshake_timeout(key.as_ref());
+        let service = key.as_ref().map(|key| quic::config::alpn(key.alpn()));
         let opened = self.open(transports, timeout).await?;
         let hello = attempt.hello(entropy()?).or_fail()?;
-        let (client, sent) = (self.clone(), attempt.send(self.now().boot, true));
+        let (client, sent) = (self.clone(), attempt.send(self.now(), true));
         let judge = move |result: std::io::Result<()>, ssl: &SslRef| {
             let judged = client.judge(&sent, result, ssl)?;
             if !tls::context::is_refresh(ssl) {
@@ -100,7 +111,7 @@ impl Client {
             Ok((judged, ssl.peer_certificate().and_then(|it| pem::end_of(&it)).unwrap_or_default()))
         };
         let handshake = |socket: Socket| async {
-            let ssl = credentials.judge.tls.start(Some(REFRESH_ALPN), &hello)?;
+            let ssl = credentials.judge.tls.start_refresh(service, &hello)?;
             socket.handshake(ssl, None, timeout, judge.clone()).await
         };
         let (mut stream, (judged, valid_until)) = self.race(opened, handshake).await?;

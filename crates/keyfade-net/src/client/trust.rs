@@ -6,6 +6,7 @@ use keyfade_core::lock;
 use keyfade_flight::Refusal;
 use keyfade_flight::access::refusal_for;
 use keyfade_flight::client::{Failure, Handshake, Outcome, Sent, ServerProof, Trust};
+use keyfade_flight::receipt::Notice;
 use openssl::ssl::SslRef;
 use openssl::x509::X509VerifyResult;
 
@@ -16,7 +17,7 @@ use crate::{pem, tls};
 /// What the rest of a connection needs from its handshake.
 pub(super) struct Judged {
     pub(super) outcome: Outcome,
-    pub(super) expects_receipt: bool,
+    pub(super) receipt: Option<Notice>,
     pub(super) alpn: Vec<u8>,
 }
 
@@ -73,11 +74,11 @@ impl Client {
             early_data_accepted: tls::ffi::early_data_accepted(ssl),
             answer: tls::client::answer(ssl),
         };
-        let outcome = sent.judge(handshake, self.now().boot).map_err(|failure| match failure {
+        let outcome = sent.judge(handshake, self.now()).map_err(|failure| match failure {
             Failure::NotPinned => untrusted(failure.to_string()),
             Failure::Withheld(reason) => Error::withheld(reason),
         })?;
         let alpn = ssl.selected_alpn_protocol().unwrap_or_default().into();
-        Ok(Judged { outcome, expects_receipt: tls::client::expects_receipt(ssl), alpn })
+        Ok(Judged { outcome, receipt: tls::client::notice(ssl), alpn })
     }
 }

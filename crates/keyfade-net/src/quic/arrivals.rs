@@ -121,12 +121,27 @@ impl Arrivals {
         true
     }
 
-    /// Drops from a buffer of datagrams those that quinn may not have now.
-    pub(super) fn filter(&mut self, meta: &mut RecvMeta, buffer: &mut [u8]) {
+    /// Whether a datagram belongs to a handshake that is under way or has just ended.
+    pub(super) fn knows(&self, peer: SocketAddr, datagram: &[u8]) -> bool {
+        let packet = Packet::parse(datagram);
+        let is_first_destination =
+            |id: &[u8]| packet.as_ref().is_some_and(|it| it.destination == id);
+        self.by_peer.get(&peer).into_iter().flatten().any(|it| it.owns(packet.as_ref(), datagram))
+            || self.finished.iter().any(|(from, id)| *from == peer && is_first_destination(id))
+    }
+
+    /// Drops from a buffer of datagrams those that quinn may not have now, and those that `divert` takes.
+    pub(super) fn filter(
+        &mut self,
+        meta: &mut RecvMeta,
+        buffer: &mut [u8],
+        divert: impl Fn(&Self, &RecvMeta, &[u8]) -> bool,
+    ) {
         let (stride, mut kept) = (meta.stride.max(1), 0);
         for start in (0..meta.len).step_by(stride) {
             let range = start..meta.len.min(start + stride);
-            if self.admits(meta, &buffer[range.clone()]) {
+            let datagram = &buffer[range.clone()];
+            if !divert(self, meta, datagram) && self.admits(meta, datagram) {
                 if kept != start {
                     buffer.copy_within(range.clone(), kept);
                 }
@@ -309,7 +324,7 @@ mod tests {
         let mut meta = RecvMeta { len: buffer.len(), stride: 1200, ..from(1) };
 
         let mut state = Arrivals::default();
-        state.filter(&mut meta, &mut buffer);
+        state.filter(&mut meta, &mut buffer, |_, _, _| false);
         assert!(buffer[..meta.len] == [middle, start, other].concat());
         let arrival = state.by_peer.remove(&meta.addr).unwrap().remove(0);
         assert_eq!(arrival.unclaimed.unwrap().try_recv().unwrap(), b"\x01\0\0\x02ab");

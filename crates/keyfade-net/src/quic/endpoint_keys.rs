@@ -1,14 +1,17 @@
-//! An endpoint's keys for stateless resets and Retry tokens. They last as long as it does.
+//! An endpoint's keys for stateless resets, connection IDs and address tokens.
 
 use std::sync::Arc;
 
-use quinn::EndpointConfig;
 use quinn::crypto::{AeadKey, CryptoError, HandshakeTokenKey, HmacKey};
+use quinn::{ConnectionId, ConnectionIdGenerator, EndpointConfig};
+use quinn_proto::HashedConnectionIdGenerator;
 use zeroize::Zeroizing;
 
 use super::config::VERSION;
+use super::packet::{Packet, has_short_header};
 use super::protection::{PacketCipher, Secret, TAG_LEN};
 use crate::error::{Error, entropy};
+use crate::tls::ffi::quic::Level;
 
 pub(super) fn endpoint_config() -> Result<EndpointConfig, Error> {
     let mut config = EndpointConfig::new(Arc::new(ResetKey(entropy()?.draw())));
@@ -16,8 +19,35 @@ pub(super) fn endpoint_config() -> Result<EndpointConfig, Error> {
     Ok(config)
 }
 
-pub(super) fn token_key() -> Result<Arc<dyn HandshakeTokenKey>, Error> {
-    Ok(Arc::new(TokenKey(entropy()?.draw())))
+pub(super) fn token_key(secret: Zeroizing<[u8; 32]>) -> Arc<dyn HandshakeTokenKey> {
+    Arc::new(TokenKey(secret))
+}
+
+/// Makes one endpoint's connection IDs, and tells them from any other's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ConnectionIds(u64);
+
+impl ConnectionIds {
+    pub(super) fn new() -> Result<Self, Error> {
+        Ok(Self(u64::from_be_bytes(*entropy()?.draw())))
+    }
+
+    pub(super) fn generator(self) -> Box<dyn ConnectionIdGenerator> {
+        Box::new(HashedConnectionIdGenerator::from_key(self.0))
+    }
+
+    /// Whether a datagram is for one of the endpoint's connections. An Initial or 0-RTT packet may have
+    /// such an ID from a Retry, and still be the start of a new one.
+    pub(super) fn addresses(self, datagram: &[u8]) -> bool {
+        let generator = HashedConnectionIdGenerator::from_key(self.0);
+        let id = match Packet::parse(datagram) {
+            Some(packet) => Some(packet.destination).filter(|_| packet.level == Level::Handshake),
+            None => datagram.get(1..=generator.cid_len()).filter(|_| has_short_header(datagram)),
+        };
+        id.is_some_and(|id| {
+            id.len() == generator.cid_len() && generator.validate(&ConnectionId::new(id)).is_ok()
+        })
+    }
 }
 
 struct ResetKey(Zeroizing<[u8; 32]>);

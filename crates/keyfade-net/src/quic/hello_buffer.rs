@@ -8,11 +8,12 @@
 //! It also keeps packets that come before their keys, which quinn would drop, and shows each handshake's
 //! [`Repeater`] what is sent.
 //!
-//! Delivery at most once does not rest on this: a hello that reaches OpenSSL undecided fails.
+//! Delivery at most once does not rest on this: a hello reaches OpenSSL only with its decision.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
@@ -22,10 +23,13 @@ use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 
 use super::arrivals::{Arrivals, Claim, Datagram};
+use super::endpoint_keys::ConnectionIds;
+use super::handoff::{self, Feed};
 use super::repeater::Repeater;
 
 pub(super) struct HelloBuffer {
     socket: Arc<dyn AsyncUdpSocket>,
+    ids: ConnectionIds,
     state: Mutex<State>,
 }
 
@@ -41,11 +45,51 @@ struct State {
     arrivals: Arrivals,
     released: VecDeque<Datagram>,
     receiver: Option<Waker>,
+    /// Where datagrams come from while an earlier server reads the socket.
+    predecessor: Option<Feed>,
+    /// No new handshake begins here.
+    is_closed: bool,
+    /// Where the datagrams of other connections go once it is closed.
+    successor: Option<OwnedFd>,
 }
 
 impl HelloBuffer {
-    pub(super) fn new(socket: Arc<dyn AsyncUdpSocket>) -> Self {
-        Self { socket, state: Mutex::default() }
+    pub(super) fn new(
+        socket: Arc<dyn AsyncUdpSocket>,
+        ids: ConnectionIds,
+        predecessor: Option<Feed>,
+    ) -> Self {
+        Self { socket, ids, state: Mutex::new(State { predecessor, ..State::default() }) }
+    }
+
+    /// Lets no new handshake begin. Without a successor, its client sends again, and may reach a later server.
+    pub(super) fn close(&self, successor: Option<OwnedFd>) {
+        let state = &mut *lock(&self.state);
+        (state.is_closed, state.successor) = (true, successor.or(state.successor.take()));
+    }
+
+    /// Whether a successor depends on this server to pass on what an earlier one reads.
+    #[cfg(feature = "internal")]
+    pub(super) fn is_between_servers(&self) -> bool {
+        let state = lock(&self.state);
+        state.predecessor.is_some() && state.successor.is_some()
+    }
+
+    fn poll_source(
+        &self,
+        cx: &mut Context<'_>,
+        predecessor: &mut Option<Feed>,
+        buffers: &mut [IoSliceMut<'_>],
+        metas: &mut [RecvMeta],
+    ) -> Poll<io::Result<usize>> {
+        if let Some(feed) = predecessor
+            && let Some(meta) = ready!(feed.poll_recv(cx, &mut buffers[0]))
+        {
+            metas[0] = meta;
+            return Poll::Ready(Ok(1));
+        }
+        *predecessor = None;
+        self.socket.poll_recv(cx, buffers, metas)
     }
 
     /// Finds the hello behind a connection that quinn announces. Call it in quinn's order.
@@ -118,9 +162,18 @@ impl AsyncUdpSocket for HelloBuffer {
             return Poll::Ready(Ok(1));
         }
         state.receiver = Some(cx.waker().clone());
-        let count = ready!(self.socket.poll_recv(cx, buffers, metas))?;
+        let State { arrivals, predecessor, is_closed, successor, .. } = &mut *state;
+        let count = ready!(self.poll_source(cx, predecessor, buffers, metas))?;
+        let divert = |arrivals: &Arrivals, meta: &RecvMeta, datagram: &[u8]| {
+            let is_another_s =
+                *is_closed && !self.ids.addresses(datagram) && !arrivals.knows(meta.addr, datagram);
+            if let Some(feed) = successor.as_ref().filter(|_| is_another_s) {
+                handoff::pass_on(feed, meta, datagram);
+            }
+            is_another_s
+        };
         for (meta, buffer) in metas.iter_mut().zip(buffers).take(count) {
-            state.arrivals.filter(meta, buffer);
+            arrivals.filter(meta, buffer, divert);
         }
         Poll::Ready(Ok(count))
     }

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,24 +9,29 @@ use keyfade_core::lock;
 use keyfade_flight::EarlyData;
 use keyfade_flight::admission::Offer;
 use keyfade_flight::budget::Source;
+use keyfade_server::metrics::Counters;
 use openssl::ssl::SslRef;
 use quinn::{
-    Connecting, Endpoint, Incoming, Runtime, ServerConfig, TokioRuntime, ValidationTokenConfig,
+    Connecting, Endpoint, Incoming, Runtime, ServerConfig, Side, TokioRuntime,
+    ValidationTokenConfig,
 };
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
+use zeroize::Zeroizing;
 
 use super::config::{ABORTED, FIRST_WINDOW, WINDOW, failed, transport_config};
 use super::congestion::FirstFlight;
 use super::early_limit::EarlyLimit;
-use super::endpoint_keys;
+use super::endpoint_keys::{self, ConnectionIds};
+use super::handoff::Feed;
 use super::hello_buffer::{HelloBuffer, PendingHello};
 use super::recovery::Recovery;
+use super::repeater::Repeater;
 use super::session::{Role, Setup};
 use super::stream::{Addresses, QuicStream};
-use crate::error::{Error, ErrorKind, Internal};
-use crate::server::{Credentials, Server};
+use crate::error::{Error, ErrorKind, Internal, entropy};
+use crate::server::{Admitted, Credentials, Entrance, Server};
 use crate::tls;
 use crate::tls::server::Handshake;
 
@@ -44,6 +50,8 @@ const TOKEN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Sets quinn's first timer to 1.5 s. A narrow link can take over a second to carry both flights, and a
 /// client that hears nothing sends again by itself.
 const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(500);
+/// How long after closing a listener waits for quinn to announce the handshakes that had begun.
+const LAST_ARRIVALS: Duration = Duration::from_millis(100);
 
 /// Accepts QUIC connections for a [`Server`], on one UDP socket.
 ///
@@ -51,7 +59,10 @@ const INITIAL_ROUND_TRIP: Duration = Duration::from_millis(500);
 pub struct QuicListener {
     endpoint: Endpoint,
     address: SocketAddr,
-    streams: mpsc::Receiver<QuicStream>,
+    streams: mpsc::Receiver<(QuicStream, Admitted)>,
+    buffer: Arc<HelloBuffer>,
+    entrance: Arc<Mutex<Entrance>>,
+    counters: Arc<Counters>,
     stop: Arc<Notify>,
     task: JoinHandle<()>,
 }
@@ -62,7 +73,8 @@ struct Shared {
     address: SocketAddr,
     timeout: Duration,
     wide: Arc<Semaphore>,
-    streams: mpsc::Sender<QuicStream>,
+    entrance: Arc<Mutex<Entrance>>,
+    streams: mpsc::Sender<(QuicStream, Admitted)>,
 }
 
 /// quinn's `handshake_data`, once the server's first flight is written.
@@ -104,7 +116,7 @@ impl Server {
             let message = "this server's key does not offer QUIC; build it with `quic(true)`";
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        QuicListener::new(self.clone(), socket)
+        QuicListener::new(self.clone(), (socket, None), entropy()?.draw(), Entrance::default())
     }
 }
 
@@ -119,6 +131,10 @@ impl QuicListener {
     ///
     /// [`Local`](ErrorKind::Local) if the socket has failed. The listener has then stopped for good.
     pub async fn accept(&mut self) -> Result<QuicStream, Error> {
+        Ok(self.accept_admitted().await?.0)
+    }
+
+    pub(crate) async fn accept_admitted(&mut self) -> Result<(QuicStream, Admitted), Error> {
         let stopped = || Error::new(ErrorKind::Local, "the QUIC socket failed; listen again");
         self.streams.recv().await.ok_or_else(stopped)
     }
@@ -131,19 +147,36 @@ impl QuicListener {
     /// Ignores new clients from now on. Once the handshakes under way are over, the server is let go
     /// and [`Self::accept`] fails.
     pub(crate) fn stop_accepting(&self) {
+        self.buffer.close(None);
         self.stop.notify_one();
     }
 
-    fn new(server: Server, socket: UdpSocket) -> Result<Self, Error> {
+    /// From now on the caller sends each client's receipt, and counts its refusals in the result.
+    pub(crate) fn leave_receipts_to_caller(&self) -> Arc<Counters> {
+        lock(&self.entrance).has_upstream = true;
+        self.counters.clone()
+    }
+
+    /// With a feed, an earlier server still reads the socket: see [`super::handoff`].
+    fn new(
+        server: Server,
+        (socket, feed): (UdpSocket, Option<OwnedFd>),
+        token_key: Zeroizing<[u8; 32]>,
+        entrance: Entrance,
+    ) -> Result<Self, Error> {
         let unusable = |cause| Error::caused(ErrorKind::Local, "cannot use the UDP socket", cause);
         let _ = rustix::net::sockopt::set_socket_recv_buffer_size(&socket, RECEIVE_BUFFER);
         let address = socket.local_addr().map_err(unusable)?;
-        let buffer =
-            Arc::new(HelloBuffer::new(TokioRuntime.wrap_udp_socket(socket).map_err(unusable)?));
+        let (ids, feed) =
+            (ConnectionIds::new()?, feed.map(Feed::new).transpose().map_err(unusable)?);
+        let socket = TokioRuntime.wrap_udp_socket(socket).map_err(unusable)?;
+        let buffer = Arc::new(HelloBuffer::new(socket, ids, feed));
+        let mut endpoint_config = endpoint_keys::endpoint_config()?;
+        endpoint_config.cid_generator(move || ids.generator());
 
         let timeout = server.handshake_timeout();
-        let crypto = Arc::new(Setup::without_connection());
-        let mut config = ServerConfig::new(crypto, endpoint_keys::token_key()?);
+        let crypto = Arc::new(Setup::undecided(Repeater::new(Side::Server, None)));
+        let mut config = ServerConfig::new(crypto, endpoint_keys::token_key(token_key));
         let mut transport =
             transport_config(server.timers().for_quic_server(), FirstFlight::SERVER);
         transport.receive_window(FIRST_WINDOW.into()).initial_rtt(INITIAL_ROUND_TRIP);
@@ -157,7 +190,7 @@ impl QuicListener {
             .incoming_buffer_size(INCOMING_BYTES)
             .incoming_buffer_size_total(RETRY_FROM as u64 * INCOMING_BYTES);
         let endpoint = Endpoint::new_with_abstract_socket(
-            endpoint_keys::endpoint_config()?,
+            endpoint_config,
             Some(config.clone()),
             buffer.clone(),
             Arc::new(TokioRuntime),
@@ -166,9 +199,52 @@ impl QuicListener {
 
         let (sender, streams) = mpsc::channel(1);
         let (wide, stop) = (Arc::new(Semaphore::new(MAX_WIDE)), Arc::<Notify>::default());
-        let shared = Arc::new(Shared { server, config, address, timeout, wide, streams: sender });
-        let task = tokio::spawn(admit(endpoint.clone(), buffer, shared, stop.clone()));
-        Ok(Self { endpoint, address, streams, stop, task })
+        let (entrance, counters) = (Arc::new(Mutex::new(entrance)), server.counters());
+        let shared = Shared {
+            server,
+            config,
+            address,
+            timeout,
+            wide,
+            entrance: entrance.clone(),
+            streams: sender,
+        };
+        let task =
+            tokio::spawn(admit(endpoint.clone(), buffer.clone(), shared.into(), stop.clone()));
+        Ok(Self { endpoint, address, streams, buffer, entrance, counters, stop, task })
+    }
+}
+
+/// A listener's hold on its UDP socket, by which it makes way for a successor.
+#[cfg(feature = "internal")]
+#[derive(Clone, Debug)]
+pub struct SocketShare(Arc<HelloBuffer>);
+
+#[cfg(feature = "internal")]
+impl SocketShare {
+    /// A listener for a [`Terminator`](crate::tunnel::Terminator), for the named `routes` or else for all.
+    /// `socket` comes with a feed if an earlier server still reads it.
+    pub fn listen(
+        server: &Server,
+        socket: (UdpSocket, Option<OwnedFd>),
+        token_key: Zeroizing<[u8; 32]>,
+        routes: &[String],
+    ) -> Result<(QuicListener, Self), Error> {
+        let entrance = Entrance { routes: routes.into(), has_upstream: true };
+        let listener = QuicListener::new(server.clone(), socket, token_key, entrance)?;
+        let share = Self(listener.buffer.clone());
+        Ok((listener, share))
+    }
+
+    /// From now on, whatever is not for one of the listener's connections goes into `feed`.
+    pub fn pass_to(&self, feed: OwnedFd) {
+        let _ = rustix::net::sockopt::set_socket_send_buffer_size(&feed, RECEIVE_BUFFER);
+        self.0.close(Some(feed));
+    }
+
+    /// Whether a successor still depends on this listener for what an earlier one reads.
+    pub fn is_between_servers(&self) -> bool {
+        self.0.is_between_servers()
     }
 }
 
@@ -195,11 +271,16 @@ async fn admit(
 ) {
     let mut handshakes = tokio::task::JoinSet::new();
     let limit = ConnectionLimit::new(MAX_HANDSHAKES);
+    let mut is_closed = false;
     loop {
         let incoming = tokio::select! {
-            incoming = endpoint.accept() => incoming,
-            () = stop.notified() => break,
+            incoming = timeout(if is_closed { LAST_ARRIVALS } else { Duration::MAX }, endpoint.accept()) => incoming,
+            () = stop.notified() => {
+                is_closed = true;
+                continue;
+            }
         };
+        let Ok(incoming) = incoming else { break };
         let Some(incoming) = incoming else { return };
         while handshakes.try_join_next().is_some() {}
         let (pending, peer) = (buffer.claim(&incoming), incoming.remote_address());
@@ -222,7 +303,6 @@ async fn admit(
         }
     }
     drop(shared);
-    // A client that hears nothing sends its flight again, and may reach the next server.
     while let Some(incoming) = endpoint.accept().await {
         incoming.ignore();
     }
@@ -242,10 +322,10 @@ impl Shared {
             local: SocketAddr::new(local, self.address.port()),
             confirmed,
         };
-        let (credentials, early_limit) =
-            (self.server.begin_handshake(), Arc::<EarlyLimit>::default());
-        let answering = self.answer(incoming, &mut pending, &credentials, &early_limit);
-        let (connecting, data) = timeout_at(deadline, answering).await.map_err(failed)??;
+        let early_limit = Arc::<EarlyLimit>::default();
+        let answering = self.answer(incoming, &mut pending, &early_limit);
+        let (connecting, data, credentials) =
+            timeout_at(deadline, answering).await.map_err(failed)??;
         let (connection, handshake) =
             connecting.into_0rtt().map_err(|_| failed("quinn gave no connection"))?;
         let mut stream = QuicStream::new(connection.clone(), addresses);
@@ -281,11 +361,11 @@ impl Shared {
         handshake: &Handshake,
         credentials: &Credentials,
     ) -> Result<(), Error> {
-        self.server.identify(&mut stream, handshake, credentials).await?;
+        let admitted = self.server.identify(&mut stream, handshake, credentials).await?;
         if handshake.wants_key {
-            return self.server.serve_key(stream).await;
+            return self.server.serve_key(stream, credentials).await;
         }
-        let _ = self.streams.send(stream).await;
+        let _ = self.streams.send((stream, admitted)).await;
         Ok(())
     }
 
@@ -301,9 +381,8 @@ impl Shared {
         &self,
         incoming: Incoming,
         pending: &mut PendingHello,
-        credentials: &Credentials,
         early_limit: &Arc<EarlyLimit>,
-    ) -> Result<(Connecting, HandshakeData), Error> {
+    ) -> Result<(Connecting, HandshakeData, Arc<Credentials>), Error> {
         let source = match incoming.remote_address_validated() {
             true => Source::Address(incoming.remote_address().ip()),
             false => Source::Unproved,
@@ -311,44 +390,56 @@ impl Shared {
         if source != Source::Unproved {
             pending.repeater().update(Recovery::prove_address);
         }
-        let decided = Arc::new(Mutex::new(None));
-        let (context, waiting) = (credentials.quic_tls.clone(), decided.clone());
-        let ssl = context.new_ssl().or_fail()?;
-        let resume = Box::new(move |ssl: &SslRef| {
-            // A decision is used once, and only for the flight that OpenSSL itself has read.
-            lock(&waiting).take().is_some_and(|(offer, decision)| {
-                tls::server::offer(ssl) == Some(&offer) && context.resume(ssl, decision).is_ok()
-            })
-        });
+        let setup = Arc::new(Setup::undecided(pending.repeater().clone()));
         let mut config = self.config.clone();
-        let early_limit = credentials.policy.requires_certificate().then(|| early_limit.clone());
-        let role = Role::Server { resume, describe, early_limit };
-        config.crypto = Arc::new(Setup::new(ssl, role, pending.repeater().clone()));
-        let decide = async |hello: &[u8]| {
-            let Some(offer) = Offer::in_hello(hello) else { return Ok(()) };
-            let decision = self.server.decide(&offer, credentials, source).await?;
-            *lock(&decided) = Some((offer, decision));
-            Ok::<(), Error>(())
-        };
+        config.crypto = setup.clone();
 
         // quinn has the first datagram already, so a hello that it may complete is decided first.
-        let complete = pending.hello_if_complete();
-        if let Some(hello) = &complete {
-            decide(hello).await?;
-        }
+        let decided = match pending.hello_if_complete() {
+            Some(hello) => Some(self.decide(&hello, source, &setup, early_limit).await?),
+            None => None,
+        };
         let mut connecting = incoming.accept_with(Arc::new(config)).map_err(failed)?;
         pending.start_repeater();
-        if complete.is_none() {
-            tokio::select! {
-                Some(hello) = pending.hello() => decide(&hello).await?,
+        let credentials = match decided {
+            Some(credentials) => credentials,
+            None => tokio::select! {
+                Some(hello) = pending.hello() => self.decide(&hello, source, &setup, early_limit).await?,
                 ended = &mut connecting => {
                     return Err(ended.map_or_else(failed, |_| failed("the hello was unreadable")));
                 }
-            }
-        }
+            },
+        };
         pending.release();
         let data = connecting.handshake_data().await.map_err(failed)?;
-        Ok((connecting, *data.downcast().expect("`describe` makes it")))
+        Ok((connecting, *data.downcast().expect("`describe` makes it"), credentials))
+    }
+
+    /// Chooses the hello's route, decides its flight if it has one, and gives both to `setup`.
+    async fn decide(
+        &self,
+        hello: &[u8],
+        source: Source,
+        setup: &Setup,
+        early_limit: &Arc<EarlyLimit>,
+    ) -> Result<Arc<Credentials>, Error> {
+        let entrance = lock(&self.entrance).clone();
+        let credentials = self.server.route_for(hello, &entrance)?;
+        let decided = Mutex::new(match Offer::in_hello(hello) {
+            Some(offer) => Some((self.server.decide(&offer, &credentials, source).await?, offer)),
+            None => None,
+        });
+        let context = credentials.quic_tls.clone();
+        let ssl = context.new_ssl(entrance.has_upstream).or_fail()?;
+        let resume = Box::new(move |ssl: &SslRef| {
+            // A decision is used once, and only for the flight that OpenSSL itself has read.
+            lock(&decided).take().is_some_and(|(decision, offer)| {
+                tls::server::offer(ssl) == Some(&offer) && context.resume(ssl, decision).is_ok()
+            })
+        });
+        let early_limit = credentials.policy.requires_certificate().then(|| early_limit.clone());
+        setup.decide(ssl, Role::Server { resume, describe, early_limit });
+        Ok(credentials)
     }
 }
 

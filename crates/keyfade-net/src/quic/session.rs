@@ -14,6 +14,7 @@ use quinn::{ConnectError, ConnectionId, Side, TransportErrorCode};
 use quinn_proto::TransportError;
 use quinn_proto::transport_parameters::TransportParameters;
 
+use super::config::MAX_HELLO_LEN;
 use super::early_limit::{EarlyLimit, LimitedKey};
 use super::inbox::Inbox;
 use super::key_ladder::KeyLadder;
@@ -57,20 +58,23 @@ impl Setup {
         Self(Mutex::new(Some((ssl, role))), repeater)
     }
 
-    /// For an endpoint, which needs Initial keys and Retry tags before any connection exists.
-    pub(super) fn without_connection() -> Self {
-        Self(Mutex::new(None), Repeater::new(Side::Server, None))
+    /// For a server, which chooses its certificate only once it has the whole hello. quinn needs Initial
+    /// keys and Retry tags before that.
+    pub(super) fn undecided(repeater: Arc<Repeater>) -> Self {
+        Self(Mutex::new(None), repeater)
     }
 
-    fn start(&self, side: Side, parameters: &TransportParameters) -> Session {
+    /// Call it before quinn gets the end of the hello.
+    pub(super) fn decide(&self, ssl: Ssl, role: Role) {
+        *lock(&self.0) = Some((ssl, role));
+    }
+
+    fn start(self: Arc<Self>, side: Side, parameters: &TransportParameters) -> Session {
         let mut encoded = Vec::new();
         parameters.write(&mut encoded);
-        let started = lock(&self.0).take();
-        let started =
-            started.and_then(|(ssl, role)| Some((QuicEngine::new(ssl, encoded).ok()?, role)));
-        Session {
+        let mut session = Session {
             side,
-            started,
+            started: None,
             level: Level::Initial,
             messages: Vec::new(),
             local: KeyLadder::default(),
@@ -79,7 +83,10 @@ impl Setup {
             alert: None,
             finished: false,
             repeater: self.1.clone(),
-        }
+            waiting: Some(Waiting { setup: self, parameters: encoded, hello: Vec::new() }),
+        };
+        session.start_if_decided();
+        session
     }
 }
 
@@ -121,7 +128,8 @@ impl crypto::ServerConfig for Setup {
 
 struct Session {
     side: Side,
-    /// Missing if OpenSSL could not be set up, which fails the handshake at its first message.
+    waiting: Option<Waiting>,
+    /// Missing while it waits, and if OpenSSL could not be set up, which fails the handshake.
     started: Option<(QuicEngine, Role)>,
     /// The highest level whose keys quinn has.
     level: Level,
@@ -134,7 +142,26 @@ struct Session {
     repeater: Arc<Repeater>,
 }
 
+/// A server's session whose [`Setup`] is undecided.
+struct Waiting {
+    setup: Arc<Setup>,
+    parameters: Vec<u8>,
+    /// As much as has come.
+    hello: Vec<u8>,
+}
+
 impl Session {
+    /// Returns the bytes that came before.
+    fn start_if_decided(&mut self) -> Vec<u8> {
+        let decided = self.waiting.as_ref().and_then(|waiting| lock(&waiting.setup.0).take());
+        let Some((ssl, role)) = decided else { return Vec::new() };
+        let Some(Waiting { parameters, hello, .. }) = self.waiting.take() else {
+            return Vec::new();
+        };
+        self.started = QuicEngine::new(ssl, parameters).ok().map(|engine| (engine, role));
+        hello
+    }
+
     /// Collects what a step of the handshake produced, and has a client judge how it ended.
     fn conclude(&mut self, step: io::Result<Progress<()>>) -> Result<(), TransportError> {
         let Some((engine, role)) = &mut self.started else { return Err(self.failure("no TLS")) };
@@ -204,6 +231,15 @@ impl crypto::Session for Session {
         }
         if self.level == Level::Initial && self.local.reached >= Level::Handshake {
             return Err(self.failure("an unprotected message follows the hello"));
+        }
+        let bytes = &[&self.start_if_decided(), bytes].concat();
+        if let Some(Waiting { hello, .. }) = &mut self.waiting {
+            hello.extend(bytes);
+            return if hello.len() <= MAX_HELLO_LEN {
+                Ok(false)
+            } else {
+                Err(self.failure("the hello is too long"))
+            };
         }
         let could_send = self.can_send();
         let Some((engine, role)) = &mut self.started else { return Err(self.failure("no TLS")) };

@@ -1,21 +1,18 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keyfade_core::hosts::server_name;
 use keyfade_flight::Scheme;
-use keyfade_flight::access::is_usable_name;
-use keyfade_flight::capacity::{Choices, Sizing};
-use keyfade_flight::endpoint::Endpoint;
-use keyfade_server::{Gate, KeyRing, Overrides, Settings, cluster, lock_for_serving};
+use keyfade_flight::capacity::Choices;
+use keyfade_server::{Gate, Overrides, Settings, Tenancy, cluster, lock_for_serving};
 use keyfade_vault::Clock;
 
-use super::credentials::{ClientRules, Credentials};
-use super::presentation::Source;
+use super::credentials::Credentials;
+use super::route::{self, DEFAULT_ROUTE, Route};
 use super::store::{Kind, Store};
-use super::{Inner, Server};
+use super::{Inner, Server, routing};
 use crate::error::{Error, ErrorKind, Internal};
-use crate::quic::config::published_parameters;
 use crate::timers::TimerChoices;
 use crate::tls;
 
@@ -26,8 +23,9 @@ use crate::tls;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ServerBuilder {
-    source: Source,
-    client_rules: ClientRules,
+    directory: PathBuf,
+    /// The public methods set the first, which is then the only one.
+    routes: Vec<Route>,
     choices: Choices,
     store: Store,
     overrides: Overrides,
@@ -39,12 +37,8 @@ impl Server {
     /// Starts configuring a server that keeps its keys in `state_directory`.
     pub fn builder(state_directory: impl AsRef<Path>) -> ServerBuilder {
         ServerBuilder {
-            source: Source {
-                directory: state_directory.as_ref().to_owned(),
-                endpoint: Endpoint { reads_proofs: true, ..Endpoint::default() },
-                ..Source::default()
-            },
-            client_rules: ClientRules::default(),
+            directory: state_directory.as_ref().to_owned(),
+            routes: vec![Route { name: DEFAULT_ROUTE.into(), ..Route::default() }],
             choices: Choices::default(),
             store: Store::default(),
             overrides: Overrides::default(),
@@ -106,21 +100,21 @@ impl ServerBuilder {
 
     /// The application protocol to negotiate, such as `http/1.1`. By default there is none.
     pub fn alpn(mut self, protocol: impl Into<String>) -> Self {
-        self.source.endpoint.alpn = Some(protocol.into());
+        self.routes[0].alpn = Some(protocol.into());
         self
     }
 
     /// The name to publish in the key and to put in a self-signed certificate.
     pub fn server_name(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
-        self.source.endpoint.server_name = Some(server_name(&name).unwrap_or(&name).into());
+        self.routes[0].server_names = vec![server_name(&name).unwrap_or(&name).into()];
         self
     }
 
     /// Says in the key that the server takes first flights over QUIC, and allows
     /// [`Server::listen_quic`]. The key stays the same otherwise.
     pub fn quic(mut self, enabled: bool) -> Self {
-        self.source.endpoint.quic_parameters = enabled.then(published_parameters);
+        self.routes[0].quic = enabled;
         self
     }
 
@@ -144,14 +138,14 @@ impl ServerBuilder {
 
     /// A PEM file with the server's certificate, then its issuers. Needs [`Self::certificate_key`].
     pub fn certificate(mut self, path: impl AsRef<Path>) -> Self {
-        self.source.chain = Some(path.as_ref().to_owned());
+        self.routes[0].certificate = Some(path.as_ref().to_owned());
         self
     }
 
     /// A PEM file with the certificate's private key. Alone, it gets a self-signed certificate:
     /// that is how the spare key replaces a lost state directory.
     pub fn certificate_key(mut self, path: impl AsRef<Path>) -> Self {
-        self.source.key = Some(path.as_ref().to_owned());
+        self.routes[0].certificate_key = Some(path.as_ref().to_owned());
         self
     }
 
@@ -160,7 +154,7 @@ impl ServerBuilder {
     /// Without it, the chain must lead to one of the system's authorities, or else reach the issuer
     /// at which this directory's last chain ended.
     pub fn ca_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.source.ca = Some(path.as_ref().to_owned());
+        self.routes[0].ca = Some(path.as_ref().to_owned());
         self
     }
 
@@ -169,25 +163,26 @@ impl ServerBuilder {
     /// A keyfade client proves its identity in its first flight, and any other by ordinary mutual TLS.
     /// Each stream reports its [`peer`](crate::Stream::peer). Only certified clients can fetch the key.
     pub fn client_ca_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.client_rules.ca = Some(path.as_ref().to_owned());
+        self.routes[0].client_ca = Some(path.as_ref().to_owned());
         self
     }
 
     /// A file of revocation lists for client certificates, in PEM or DER. A client is refused unless
     /// it has a current list from that client's issuer.
     pub fn client_crl_file(mut self, path: impl AsRef<Path>) -> Self {
-        self.client_rules.crl = Some(path.as_ref().to_owned());
+        self.routes[0].client_crl = Some(path.as_ref().to_owned());
         self
     }
 
     /// Lets in only clients with this [name](crate::Peer::name), or another given in this way. Letter
     /// case makes no difference, and a leading `*.` stands for one label. By default any name will do.
     pub fn allow_client(mut self, name: impl Into<String>) -> Self {
-        self.client_rules.allowed.push(name.into());
+        self.routes[0].allowed_clients.push(name.into());
         self
     }
 
-    /// Believes the wall clock at this start, however many epochs that erases.
+    /// Believes the wall clock at this start, however many epochs that erases. Otherwise the server follows a
+    /// jump of over an hour only once it has lasted.
     pub fn trust_clock(mut self, trust: bool) -> Self {
         self.overrides.trust_clock = trust;
         self
@@ -215,33 +210,34 @@ impl ServerBuilder {
     /// This blocks: a new key's first slots are derived before it returns. It fails if clients that have
     /// the directory's `server.pub` would refuse the certificate.
     pub fn start(self) -> Result<Server, Error> {
-        let sizing = self.check()?;
+        let server = self.launch(None)?;
+        server.0.gate.wait_for_key().or_fail().map(|()| server)
+    }
+
+    fn launch(self, tenancy: Option<Tenancy>) -> Result<Server, Error> {
+        let settings = self.settings()?;
         tls::ffi::wipe_openssl_memory();
-        let Self { source, client_rules, store, overrides, timers, clock, .. } = self;
-        let directory = source.directory.clone();
+        let Self { directory, routes, store, timers, clock, .. } = self;
         if matches!(store.0, Kind::Redis(_)) {
             cluster::check_server_directory(&directory).or_fail()?;
         }
-        let lock = lock_for_serving(&directory).or_fail()?;
-        let client_authorities = client_rules.load()?;
-        let presentation = source.load(KeyRing::published(&directory).as_ref())?;
-        let endpoint = presentation.endpoint.clone();
-        let credentials = Credentials::new(presentation.into(), client_authorities, &client_rules)?;
+        let tenancy =
+            tenancy.map_or_else(|| lock_for_serving(&directory).map(Into::into), Ok).or_fail()?;
+        let routes = routes.iter().map(|route| Credentials::load(route, &directory));
+        let routes = routes.collect::<Result<Arc<[_]>, _>>()?;
+        let endpoints = routing::endpoints(&routes, &directory);
 
         let gate = match store.0 {
             Kind::Redis(address) => {
-                Gate::in_cluster(directory, lock, endpoint, *address, clock.clone())
+                Gate::in_cluster(directory.clone(), tenancy, endpoints, *address, clock.clone())
             }
-            Kind::Memory | Kind::File => {
-                let settings = Settings { directory, sizing, clock: clock.clone(), overrides };
-                Gate::alone(settings, lock, endpoint, matches!(store.0, Kind::File))
-            }
+            Kind::Memory => Gate::alone(settings, tenancy, endpoints, false),
+            Kind::File => Gate::alone(settings, tenancy, endpoints, true),
         };
         Ok(Server(Arc::new(Inner {
-            certificate: source,
-            client_rules,
-            credentials: Mutex::new(credentials),
-            gate: gate.or_fail()?,
+            directory,
+            routes: Mutex::new(routes),
+            gate: gate.or_fail()?.into(),
             counters: Default::default(),
             timers,
             next_expiry_checks: Default::default(),
@@ -249,46 +245,48 @@ impl ServerBuilder {
         })))
     }
 
-    fn check(&self) -> Result<Sizing, Error> {
-        let refuse = |message: String| Err(Error::new(ErrorKind::Usage, message));
-        if let Err(message) = self.source.endpoint.check_settings() {
-            return refuse(message);
-        }
-        if let Some(Err(message)) = self.source.endpoint.server_name.as_deref().map(server_name) {
-            return refuse(message);
-        }
+    /// Checks all that needs no file.
+    fn settings(&self) -> Result<Settings, Error> {
+        route::check_all(&self.routes)?;
         self.timers.check()?;
-        if self.source.chain.is_some() && self.source.key.is_none() {
-            return refuse("a certificate needs its private key".into());
-        }
-        let ClientRules { ca, crl, allowed } = &self.client_rules;
-        if ca.is_none() && (crl.is_some() || !allowed.is_empty()) {
-            return refuse(
-                "revocation lists and allowed names need the clients' authorities".into(),
-            );
-        }
-        if let Some(name) = allowed.iter().find(|name| !is_usable_name(name)) {
-            return refuse(format!("no client can have the name {name:?}"));
-        }
-        let has_stray_star = |name: &&String| name.strip_prefix("*.").unwrap_or(name).contains('*');
-        if let Some(name) = allowed.iter().find(has_stray_star) {
-            return refuse(format!(
-                "in the allowed name {name:?}, a * can only be the first label, as in *.example.com"
-            ));
-        }
-        if let Some(name) = allowed.iter().find(|name| name.contains(',')) {
-            tracing::warn!("{name:?} is taken as one allowed name; give several names one by one");
-        }
         let chose = self.choices != Choices::default() || self.overrides != Overrides::default();
         if chose && matches!(self.store.0, Kind::Redis(_)) {
-            return refuse(
-                "in a cluster the keeper makes the key; give the options for its size and schedule \
-                 to the keeper"
-                    .into(),
-            );
+            let message = "in a cluster the keeper makes the key; give the options for its size and \
+                           schedule to the keeper";
+            return Err(Error::new(ErrorKind::Usage, message));
         }
         let sizing = self.choices.capacity().sizing().or_fail()?;
         Settings::check_memory(sizing.peak_slot_bytes()).or_fail()?;
-        Ok(sizing)
+        let (directory, clock) = (self.directory.clone(), self.clock.clone());
+        Ok(Settings { directory, sizing, clock, overrides: self.overrides })
+    }
+}
+
+/// For keyfade's other crates. None of this is promised.
+#[cfg(feature = "internal")]
+impl ServerBuilder {
+    /// Replaces all settings of certificates, names and clients.
+    pub fn routes(mut self, routes: Vec<Route>) -> Self {
+        self.routes = routes;
+        self
+    }
+
+    /// Fails where starting would for its settings, files or store. It needs no lock, and writes no file.
+    pub fn check(&self) -> Result<(), Error> {
+        let settings = self.settings()?;
+        tls::ffi::wipe_openssl_memory();
+        self.routes.iter().try_for_each(|route| Credentials::check(route, &self.directory))?;
+        match &self.store.0 {
+            Kind::Redis(address) => {
+                cluster::check_store(&self.directory, *address.clone()).or_fail()
+            }
+            Kind::Memory | Kind::File => settings.check_directory().or_fail(),
+        }
+    }
+
+    /// Like [`Self::start`], but a new key is made in the background. Until [`Server::has_key`], the server
+    /// can make ordinary handshakes, and must not be asked for its key.
+    pub fn start_serving(self, inherited: Option<Tenancy>) -> Result<Server, Error> {
+        self.launch(inherited)
     }
 }

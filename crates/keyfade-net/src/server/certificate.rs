@@ -25,20 +25,20 @@ pub const SHARED_FILES: [&str; 3] = [CERTIFICATE, KEY, SPARE_PUBLIC_KEY];
 /// Makes those files, and the spare key, where they are missing.
 pub fn make_self_signed(directory: &Path) -> Result<(), Error> {
     if !directory.join(CERTIFICATE).exists() {
-        CertifiedKey::self_signed(directory, None, None)?;
+        CertifiedKey::self_signed((directory, directory), None, None)?;
     }
     spare_pin(directory).map(drop)
 }
 
 impl CertifiedKey {
-    /// Keeps the directory's certificate while it fits the key and the name, or else makes one.
+    /// Keeps the certificate in `directory` while it fits the key and the name, or else makes one. By
+    /// default the key is the one in `state`.
     pub(super) fn self_signed(
-        directory: &Path,
+        (state, directory): (&Path, &Path),
         key_path: Option<&Path>,
         name: Option<&str>,
     ) -> Result<Self, Error> {
-        let key =
-            key_path.map_or_else(|| load_or_make_key(&directory.join(KEY)), pem::private_key)?;
+        let key = key_path.map_or_else(|| load_or_make_key(&state.join(KEY)), pem::private_key)?;
         let path = directory.join(CERTIFICATE);
         let mut certificate = Self { chain: pem::certificates(&path).unwrap_or_default(), key };
         let fits = !certificate.chain.is_empty()
@@ -53,11 +53,19 @@ impl CertifiedKey {
         Ok(certificate)
     }
 
-    /// A self-signed certificate for the directory's own key, if it has one. No file is changed.
-    pub(super) fn left_in(directory: &Path) -> Result<Option<Self>, Error> {
-        let Ok(key) = pem::private_key(&directory.join(KEY)) else { return Ok(None) };
+    /// A certificate for the key that [`Self::self_signed`] would use. No file is changed.
+    pub(super) fn trial(state: &Path, key_path: Option<&Path>) -> Result<Self, Error> {
+        let own = Some(state.join(KEY)).filter(|path| path.exists());
+        let key =
+            key_path.or(own.as_deref()).map_or_else(|| new_key().or_fail(), pem::private_key)?;
+        Ok(Self { chain: vec![sign(&key, None).or_fail()?], key })
+    }
+
+    /// A self-signed certificate for the key in `state`, if there is one. No file is changed.
+    pub(super) fn left_in(state: &Path, directory: &Path) -> Result<Option<Self>, Error> {
+        let Ok(key) = pem::private_key(&state.join(KEY)) else { return Ok(None) };
         // The one on disk has the name that pinned clients ask for.
-        let on_disk = Self::load(&directory.join(CERTIFICATE), &directory.join(KEY));
+        let on_disk = Self::load(&directory.join(CERTIFICATE), &state.join(KEY));
         Ok(Some(match on_disk.ok().filter(Self::is_self_signed) {
             Some(on_disk) => on_disk,
             None => Self { chain: vec![sign(&key, None).or_fail()?], key },

@@ -3,20 +3,18 @@
 use std::io;
 
 use keyfade_flight::admission::Verdict;
-use keyfade_flight::proof::{self, Binding, Form, PREFIX_LEN, Proof};
+use keyfade_flight::proof::{Binding, Form, PREFIX_LEN, Proof};
+use keyfade_flight::receipt;
 use keyfade_flight::{EarlyData, Refusal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use zeroize::Zeroizing;
 
 use super::Server;
+use super::admitted::Admitted;
 use super::credentials::Credentials;
 use crate::error::Error;
 use crate::opening::{Connection, Peer};
 use crate::tls::server::Handshake;
-
-/// How much a refused client may still send. A socket that is closed with bytes unread is reset, and the
-/// refusal could be lost.
-const MAX_DISCARDED: u64 = 4 << 20;
 
 /// Why a client gets no further.
 enum Stop {
@@ -32,32 +30,32 @@ impl Server {
         stream: &mut impl Connection,
         handshake: &Handshake,
         credentials: &Credentials,
-    ) -> Result<(), Error> {
+    ) -> Result<Admitted, Error> {
+        let upstream = credentials.route.upstream.clone();
+        let mut admitted = Admitted { upstream, receipt: handshake.notice };
         let identify = async {
             let decision = match self.decide_on_client(stream, handshake, credentials).await {
                 Ok(()) => Ok(()),
                 Err(Stop::Refused(refusal)) => Err(refusal),
                 Err(Stop::Failed(cause)) => return Err(Error::handshake(cause)),
             };
-            let sends_receipt = credentials.policy.sends_receipt(handshake.greeting.options);
-            let receipt = if sends_receipt { &proof::receipt(decision)[..] } else { &[] };
-            let Err(refusal) = decision else {
-                return stream.write_all(receipt).await.map_err(Error::handshake);
-            };
-            self.0.counters.count_refusal(refusal);
-            if sends_receipt && stream.write_all(receipt).await.is_ok() {
-                let _ = stream.shutdown().await;
-                let _ =
-                    tokio::io::copy(&mut stream.take(MAX_DISCARDED), &mut tokio::io::sink()).await;
+            if let Err(refusal) = decision {
+                self.0.counters.count_refusal(refusal);
+                admitted.refuse(stream, refusal).await;
+                return Err(Error::refused(refusal));
             }
-            Err(Error::refused(refusal))
+            let is_final = !handshake.has_upstream || handshake.wants_key;
+            if admitted.receipt.take_if(|_| is_final).is_some() {
+                stream.write_all(&receipt::encode(Ok(()))).await.map_err(Error::handshake)?;
+            }
+            Ok(())
         };
         let identified = tokio::time::timeout(self.handshake_timeout(), identify).await;
         let identified = identified.unwrap_or_else(|late| Err(Error::handshake(late.into())));
         self.count(
             handshake.verdict_if_admitted.filter(|&it| it != Verdict::Accept || identified.is_ok()),
         );
-        identified
+        identified.map(|()| admitted)
     }
 
     async fn decide_on_client(

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use keyfade_core::lock;
-use keyfade_core::time::{DAY, HOUR};
+use keyfade_core::time::{DAY, HOUR, WallTime};
 use keyfade_server::metrics::{Metrics, prometheus};
 
 use super::Server;
-use super::credentials::Credentials;
 use crate::error::{Error, ErrorKind};
 
 /// How long before its certificate expires a server starts to warn.
@@ -21,7 +20,7 @@ impl Server {
 
     /// The same counters and gauges as numbers.
     pub fn metrics_snapshot(&self) -> Metrics {
-        self.0.counters.snapshot(&self.0.gate, self.credentials().expires.into())
+        self.0.counters.snapshot(&self.0.gate, self.first_expiry().into())
     }
 
     /// Says why early data is off, or soon will be, if someone has to act for it to resume.
@@ -29,31 +28,39 @@ impl Server {
     /// Ordinary handshakes work either way.
     pub fn check_early_data(&self) -> Result<(), Error> {
         let gate = &self.0.gate;
-        let stalled = || "the keeper opens no epochs; its log says why".into();
+        let stalled = || match gate.has_key() {
+            Ok(false) => "a new key's first slots are being derived".into(),
+            _ => "the keeper opens no epochs; its log says why".into(),
+        };
         let trouble = gate.store().trouble().or(gate.status().pause.is_none().then(stalled));
         trouble.map_or(Ok(()), |why| Err(Error::new(ErrorKind::Local, why)))
     }
 
-    /// Warns daily of the certificate's end, and hourly of a revocation list's.
-    pub(super) fn warn_of_expiry(&self, credentials: &Credentials) {
+    fn first_expiry(&self) -> WallTime {
+        self.routes().iter().map(|it| it.expires).min().unwrap_or_default()
+    }
+
+    /// Warns daily of a certificate's end, and hourly of a revocation list's.
+    pub(super) fn warn_of_expiry(&self) {
         let (now, mut next) = (self.0.clock.read().wall, lock(&self.0.next_expiry_checks));
-        let [certificate_check, list_check] = &mut *next;
-        if now + EXPIRY_NOTICE >= credentials.expires && *certificate_check <= now {
+        let ([certificate_check, list_check], expires) = (&mut *next, self.first_expiry());
+        if now + EXPIRY_NOTICE >= expires && *certificate_check <= now {
             *certificate_check = now + DAY;
-            let days = credentials.expires.since(now).as_secs() / DAY.as_secs();
+            let days = expires.since(now).as_secs() / DAY.as_secs();
             tracing::warn!("the certificate has {days} days left; renew and reload it");
         }
-        let Some(clients) = credentials.client_authorities.as_ref().filter(|_| *list_check <= now)
-        else {
+        if *list_check > now {
             return;
-        };
+        }
         *list_check = now + HOUR;
-        for (issuer, end) in clients.authorities.ending_lists(now) {
-            let hours = end.since(now).as_secs() / HOUR.as_secs();
-            tracing::warn!(
-                "the revocation list from {issuer} has {hours} hours left, and its clients are refused \
-                 once it has expired; renew and reload it"
-            );
+        for clients in self.routes().iter().filter_map(|it| it.client_authorities.as_ref()) {
+            for (issuer, end) in clients.authorities.ending_lists(now) {
+                let hours = end.since(now).as_secs() / HOUR.as_secs();
+                tracing::warn!(
+                    "the revocation list from {issuer} has {hours} hours left, and its clients are \
+                     refused once it has expired; renew and reload it"
+                );
+            }
         }
     }
 }

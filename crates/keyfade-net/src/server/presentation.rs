@@ -1,14 +1,15 @@
 //! The certificates that a server presents, checked as its clients will check them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use keyfade_flight::ServerKey;
 use keyfade_flight::endpoint::{Endpoint, Names};
 use keyfade_flight::server_key::KeyFields;
+use keyfade_server::KeyRing;
 use keyfade_vault::files;
 use openssl::x509::{X509, X509PurposeId, X509VerifyResult};
 
 use super::certificate::names_in;
+use super::route::Route;
 use crate::authorities::{self, Authorities};
 use crate::error::{Error, ErrorKind, Internal};
 use crate::pem::{self, CertifiedKey};
@@ -18,15 +19,14 @@ const LAST_CHAIN: &str = "last-chain.pem";
 const LEAVE_BEHIND: &str =
     "to do without the clients that have the present server.pub, delete that file and restart";
 
-/// Where the certificate comes from, and the parts of the endpoint that were asked for.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Source {
-    pub(super) directory: PathBuf,
-    pub(super) chain: Option<PathBuf>,
-    pub(super) key: Option<PathBuf>,
-    /// The authorities that clients trust, if the operator has named them.
-    pub(super) ca: Option<PathBuf>,
-    pub(super) endpoint: Endpoint,
+/// Where a route's certificate comes from.
+pub(super) struct Source<'a> {
+    route: &'a Route,
+    /// All routes share the self-signed key and its spare, which are here.
+    state: &'a Path,
+    directory: PathBuf,
+    /// What clients have already, if anything. None of them may be stranded.
+    published: Option<Endpoint>,
 }
 
 pub(super) struct Presentation {
@@ -36,58 +36,79 @@ pub(super) struct Presentation {
     pub(super) endpoint: Endpoint,
 }
 
-impl Source {
-    /// `published` is the key that clients have already, if any. None of them may be stranded.
-    pub(super) fn load(&self, published: Option<&ServerKey>) -> Result<Presentation, Error> {
-        let name = self.endpoint.server_name.as_deref();
-        let certificate = match (&self.chain, &self.key) {
+impl<'a> Source<'a> {
+    pub(super) fn new(route: &'a Route, state: &'a Path) -> Self {
+        let directory = route.directory(state);
+        let published = KeyRing::published(&directory).map(|key| Endpoint {
+            pins: key.pins().into(),
+            server_name: key.server_name().map(String::from),
+            ..Endpoint::default()
+        });
+        Self { route, state, directory, published }
+    }
+
+    /// Goes by what a running server has published, whatever has become of its file.
+    pub(super) fn after(self, published: &Endpoint) -> Self {
+        Self { published: Some(published.clone()), ..self }
+    }
+
+    pub(super) fn load(&self) -> Result<Presentation, Error> {
+        files::create_private_dir(&self.directory).or_fail()?;
+        let endpoint = self.route.endpoint();
+        let certificate = match (&self.route.certificate, &self.route.certificate_key) {
             (Some(chain), Some(key)) => CertifiedKey::load(chain, key)?,
-            (_, key) => CertifiedKey::self_signed(&self.directory, key.as_deref(), name)?,
+            (_, key) => {
+                let (key, name) = (key.as_deref(), endpoint.server_name.as_deref());
+                CertifiedKey::self_signed((self.state, &self.directory), key, name)?
+            }
+        };
+        if !certificate.is_self_signed() {
+            let presentation = self.with_issued(certificate)?;
+            return self.remember(&presentation.certificate.chain).map(|()| presentation);
+        }
+        self.check_self_signed(&certificate)?;
+        let pins = certificate.pins_with_spare(self.state)?;
+        Ok(Presentation { certificate, pinned: None, endpoint: Endpoint { pins, ..endpoint } })
+    }
+
+    /// Fails where [`Self::load`] would for what the files hold, and writes nothing.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let certificate = match (&self.route.certificate, &self.route.certificate_key) {
+            (Some(chain), Some(key)) => CertifiedKey::load(chain, key)?,
+            (_, key) => CertifiedKey::trial(self.state, key.as_deref())?,
         };
         match certificate.is_self_signed() {
-            true => self.with_self_signed(certificate, published),
-            false => self.with_issued(certificate, published),
+            true => self.check_self_signed(&certificate),
+            false => self.with_issued(certificate).map(drop),
         }
     }
 
-    fn with_self_signed(
-        &self,
-        certificate: CertifiedKey,
-        published: Option<&ServerKey>,
-    ) -> Result<Presentation, Error> {
+    fn check_self_signed(&self, certificate: &CertifiedKey) -> Result<(), Error> {
         // Pins take the place of every check but this one.
         if pem::end_of(&certificate.chain[0]) < Some(keyfade_vault::platform::read_clocks().wall) {
             return Err(refused("it has expired"));
         }
-        let pins = certificate.pins_with_spare(&self.directory)?;
-        match published.map(KeyFields::pins) {
+        match self.published.as_ref().map(|published| &published.pins[..]) {
             Some([]) => {
                 Err(refused(format_args!("it is self-signed, and they trust a CA; {LEAVE_BEHIND}")))
             }
-            Some(known) if !known.contains(&pins[0]) => Err(refused(format_args!(
+            Some(known) if !known.contains(&certificate.pin()?) => Err(refused(format_args!(
                 "it is self-signed with a key that is not pinned; {LEAVE_BEHIND}"
             ))),
-            _ => Ok(Presentation {
-                certificate,
-                pinned: None,
-                endpoint: Endpoint { pins, ..self.endpoint.clone() },
-            }),
+            _ => Ok(()),
         }
     }
 
-    fn with_issued(
-        &self,
-        certificate: CertifiedKey,
-        published: Option<&ServerKey>,
-    ) -> Result<Presentation, Error> {
+    fn with_issued(&self, certificate: CertifiedKey) -> Result<Presentation, Error> {
+        let published = self.published.as_ref();
         let (pins, known_name) =
-            published.map_or((&[][..], None), |key| (key.pins(), key.server_name()));
-        let mut endpoint = Endpoint { pins: pins.into(), ..self.endpoint.clone() };
+            published.map_or((&[][..], None), |it| (&it.pins, it.server_name.as_deref()));
+        let mut endpoint = Endpoint { pins: pins.into(), ..self.route.endpoint() };
         endpoint.server_name = endpoint.server_name.or(known_name.map(String::from));
         let last_chain =
             published.and_then(|_| pem::certificates(&self.directory.join(LAST_CHAIN)).ok());
         check_names(&certificate.chain[0], endpoint.server_name.as_deref(), last_chain.as_deref())?;
-        let mut pinned = CertifiedKey::left_in(&self.directory)?;
+        let mut pinned = CertifiedKey::left_in(self.state, &self.directory)?;
         if pins.is_empty() {
             // With pins, no name is added. Pinned clients may ask for any, and must still get early data.
             let named = |name| Endpoint { server_name: Some(name), ..endpoint.clone() };
@@ -118,7 +139,7 @@ impl Source {
             Ok(authorities::verify(&*roots.store(X509PurposeId::SSL_SERVER).or_fail()?, chain))
         };
         let flaw = |error: X509VerifyResult| refused(error.error_string());
-        if let Some(ca) = &self.ca {
+        if let Some(ca) = &self.route.ca {
             verify_under(Authorities::load(Some(ca), None)?)?.map_err(|error| {
                 refused(format_args!("{error}; check its dates, and that its file has every intermediate up to {ca:?}"))
             })?;
@@ -127,6 +148,10 @@ impl Source {
             authorities::verify(&store, chain).map_err(flaw)?;
             check_root(chain, last_chain.and_then(<[X509]>::last))?;
         }
+        Ok(())
+    }
+
+    fn remember(&self, chain: &[X509]) -> Result<(), Error> {
         let text = chain.iter().map(|it| it.to_pem()).collect::<Result<Vec<_>, _>>().or_fail()?;
         if let Err(error) = files::replace(&self.directory.join(LAST_CHAIN), &text.concat()) {
             tracing::warn!("the next certificate cannot be compared with this one: {error}");

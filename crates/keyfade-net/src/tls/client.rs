@@ -7,7 +7,9 @@ use keyfade_core::{SharedSecret, with_wiped_stack};
 use keyfade_flight::admission::Verdict;
 use keyfade_flight::answer;
 use keyfade_flight::client::Hello;
+use keyfade_flight::endpoint::REFRESH_ALPN;
 use keyfade_flight::options::{self, Options};
+use keyfade_flight::receipt::Notice;
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
 use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslOptions, SslRef, SslVerifyMode};
@@ -22,7 +24,7 @@ use crate::error::{Error, ErrorKind, Internal};
 static ANSWER: LazyLock<Index<Ssl, OnceLock<Verdict>>> = LazyLock::new(ffi::new_index);
 
 /// What the client says about itself, and whether the server has announced a receipt.
-static OPTIONS: LazyLock<Index<Ssl, (Options, OnceLock<()>)>> = LazyLock::new(ffi::new_index);
+static OPTIONS: LazyLock<Index<Ssl, (Options, OnceLock<Notice>)>> = LazyLock::new(ffi::new_index);
 
 pub(crate) struct Context {
     real: SslContext,
@@ -66,6 +68,13 @@ impl Context {
         with_wiped_stack(start).or_fail()
     }
 
+    /// Sets up a refresh. It names the service's protocol too, by which a server may choose its route.
+    pub(crate) fn start_refresh(&self, service: Option<&str>, hello: &Hello) -> Result<Ssl, Error> {
+        let mut ssl = self.start(None, hello)?;
+        let protocols = [REFRESH_ALPN].into_iter().chain(service).flat_map(alpn_list);
+        ssl.set_alpn_protos(&Vec::from_iter(protocols)).or_fail().map(|()| ssl)
+    }
+
     /// The name in its ClientHellos. TLS sends none for an IP address.
     pub(crate) fn sent_name(&self) -> &str {
         if self.server_name.parse::<IpAddr>().is_ok() { "" } else { &self.server_name }
@@ -96,8 +105,8 @@ impl Context {
             options::EXTENSION,
             EXTENSION_CONTEXT,
             |ssl, _, _| Ok(ssl.ex_data(*OPTIONS).map(|(options, _)| options.to_bytes())),
-            |ssl, _, _, _| {
-                ssl.ex_data(*OPTIONS).map(|(_, announced)| announced.set(()));
+            |ssl, _, body, _| {
+                ssl.ex_data(*OPTIONS).map(|(_, announced)| announced.set(Notice::from_bytes(body)));
                 Ok(())
             },
         )?;
@@ -181,9 +190,9 @@ pub(crate) fn answer(ssl: &SslRef) -> Option<Verdict> {
     ssl.ex_data(*ANSWER)?.get().copied()
 }
 
-/// Whether the server's stream starts with a receipt. Trust it only after the handshake.
-pub(crate) fn expects_receipt(ssl: &SslRef) -> bool {
-    ssl.ex_data(*OPTIONS).is_some_and(|(_, announced)| announced.get().is_some())
+/// The receipt that the server's stream starts with, if any. Trust it only after the handshake.
+pub(crate) fn notice(ssl: &SslRef) -> Option<Notice> {
+    ssl.ex_data(*OPTIONS)?.1.get().copied()
 }
 
 /// A PSK as the DER session that stock OpenSSL programs load.
@@ -198,6 +207,36 @@ pub(crate) fn session_der(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_old_sending_key_is_replaced_before_the_next_write() {
+        let context = new_context("X25519").unwrap().build();
+        let [mut client, mut server] =
+            [SslRef::set_connect_state, SslRef::set_accept_state].map(|choose_side| {
+                let (mut ssl, secret) =
+                    (ffi::new_ssl(&context).unwrap(), SharedSecret::derive("test", &[]));
+                choose_side(&mut ssl);
+                ffi::set_psk(&ssl, Psk::new(&ssl, vec![1], &secret, None).unwrap());
+                Engine::new(ssl).unwrap()
+            });
+        let carry = |from: &mut Engine, to: &mut Engine| {
+            to.buffers().incoming = std::mem::take(&mut from.buffers().outgoing);
+            to.buffers().incoming.len()
+        };
+        for _ in 0..2 {
+            client.handshake().unwrap();
+            carry(&mut client, &mut server);
+            server.handshake().unwrap();
+            carry(&mut server, &mut client);
+        }
+        // A record adds 22 bytes, and a KeyUpdate message has 5.
+        for (minutes, len) in [(59, 23), (1, 50), (59, 23)] {
+            tokio::time::advance(std::time::Duration::from_secs(60 * minutes)).await;
+            client.write(b"x").unwrap();
+            assert_eq!(carry(&mut client, &mut server), len);
+            assert!(matches!(server.read(&mut [0; 2]), Ok(Progress::Done(1))));
+        }
+    }
 
     /// If the second half fails, OpenSSL has been fixed and priming can go.
     #[test]

@@ -5,14 +5,26 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use keyfade_core::with_wiped_stack;
 use openssl::error::ErrorStack;
 use openssl::ssl::{self, ErrorCode, Ssl, SslRef, SslStream};
+use tokio::time::Instant;
 
+use super::ffi;
 use crate::error::describe;
 
-pub(crate) struct Engine(SslStream<Buffers>);
+/// The sending key is replaced after so many writes, each of at most 64 records. AES-GCM allows about
+/// 2^24.5 full records under one key (RFC 8446, section 5.5).
+const WRITES_PER_KEY: u32 = 1 << 16;
+/// It is also replaced after this long, so that a later theft from memory opens no older data.
+const KEY_LIFETIME: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Engine(SslStream<Buffers>, KeyUse);
+
+/// Since when, and how often, the sending key has been used.
+struct KeyUse(Instant, u32);
 
 #[derive(Default)]
 pub(crate) struct Buffers {
@@ -33,7 +45,8 @@ pub(crate) enum Progress<T> {
 
 impl Engine {
     pub(crate) fn new(ssl: Ssl) -> Result<Self, ErrorStack> {
-        SslStream::new(ssl, Buffers::default()).map(Self)
+        SslStream::new(ssl, Buffers::default())
+            .map(|stream| Self(stream, KeyUse(Instant::now(), 0)))
     }
 
     pub(crate) fn ssl(&self) -> &SslRef {
@@ -60,7 +73,12 @@ impl Engine {
 
     /// Zero means that the peer has closed its side.
     pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<Progress<usize>> {
-        match self.0.ssl_read(buffer) {
+        // A record may be a key update.
+        let read = match self.0.get_ref().incoming.is_empty() {
+            true => self.0.ssl_read(buffer),
+            false => with_wiped_stack(|| self.0.ssl_read(buffer)),
+        };
+        match read {
             Err(error) if error.code() == ErrorCode::ZERO_RETURN => Ok(Progress::Done(0)),
             result => progress(result),
         }
@@ -68,7 +86,22 @@ impl Engine {
 
     /// Writes all of `data`, after the handshake.
     pub(crate) fn write(&mut self, data: &[u8]) -> io::Result<Progress<usize>> {
-        progress(self.0.ssl_write(data))
+        let KeyUse(since, writes) = &mut self.1;
+        *writes += 1;
+        if *writes <= WRITES_PER_KEY && since.elapsed() < KEY_LIFETIME {
+            return progress(self.0.ssl_write(data));
+        }
+        self.1 = KeyUse(Instant::now(), 1);
+        ffi::update_key(self.0.ssl())?;
+        progress(with_wiped_stack(|| self.0.ssl_write(data)))
+    }
+
+    /// Frees the buffers that are empty, for a connection that may now be idle for long.
+    pub(crate) fn trim(&mut self) {
+        let Buffers { incoming, outgoing, .. } = self.buffers();
+        for buffer in [incoming, outgoing].into_iter().filter(|buffer| buffer.is_empty()) {
+            buffer.shrink_to_fit();
+        }
     }
 
     /// Closes our side. Call it once.

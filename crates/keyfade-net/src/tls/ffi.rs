@@ -26,6 +26,8 @@ type UseSession = unsafe extern "C" fn(
 type FindSession = unsafe extern "C" fn(*mut SSL, *const u8, usize, *mut *mut SSL_SESSION) -> c_int;
 
 unsafe extern "C" {
+    fn CRYPTO_get_mem_functions(malloc: *mut usize, realloc: *mut usize, free: *mut usize);
+    fn CRYPTO_malloc(len: usize, file: *const c_char, line: c_int) -> *mut c_void;
     fn CRYPTO_set_mem_functions(
         malloc: Option<unsafe extern "C" fn(usize, *const c_char, c_int) -> *mut c_void>,
         realloc: unsafe extern "C" fn(*mut c_void, usize, *const c_char, c_int) -> *mut c_void,
@@ -41,6 +43,7 @@ unsafe extern "C" {
     fn SSL_SESSION_set_cipher(s: *mut SSL_SESSION, cipher: *const SSL_CIPHER) -> c_int;
     fn SSL_SESSION_set_protocol_version(s: *mut SSL_SESSION, version: c_int) -> c_int;
     fn SSL_get_early_data_status(ssl: *const SSL) -> c_int;
+    fn SSL_key_update(ssl: *mut SSL, kind: c_int) -> c_int;
 }
 
 /// The only suite. A PSK is bound to one hash, and OpenSSL silently ignores a PSK of another.
@@ -48,6 +51,7 @@ pub(super) const CIPHER_SUITE: &str = "TLS_AES_128_GCM_SHA256";
 const CIPHER_SUITE_ID: [u8; 2] = [0x13, 0x01];
 
 const EARLY_DATA_ACCEPTED: c_int = 2;
+const KEY_UPDATE_NOT_REQUESTED: c_int = 0;
 
 /// Makes OpenSSL wipe all memory that it frees, and returns whether that is in effect.
 ///
@@ -55,12 +59,18 @@ const EARLY_DATA_ACCEPTED: c_int = 2;
 /// allocation. Clients and servers call this themselves, and log a warning if it was too late.
 pub fn wipe_openssl_memory() -> bool {
     static INSTALLED: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: the functions keep the contracts of `realloc` and `free`, for blocks from the
-        // C library's `malloc`, which OpenSSL goes on using.
-        let installed = unsafe { CRYPTO_set_mem_functions(None, wiping_realloc, wiping_free) } == 1;
+        let mut malloc = 0;
+        // SAFETY: the first call writes one pointer. The new functions keep the contracts of `realloc` and
+        // `free` for blocks from the C library's `malloc`, and are installed only if OpenSSL uses that.
+        // OpenSSL would let them replace a program's own allocator at any time.
+        let installed = unsafe {
+            CRYPTO_get_mem_functions(&mut malloc, null_mut(), null_mut());
+            malloc == CRYPTO_malloc as *const () as usize
+                && CRYPTO_set_mem_functions(None, wiping_realloc, wiping_free) == 1
+        };
         if !installed {
             tracing::warn!(
-                "OpenSSL was already in use, so it will leave connection secrets in freed memory; \
+                "OpenSSL was already in use or has another allocator, so it will leave connection secrets in freed memory; \
                  call keyfade_net::wipe_openssl_memory() first"
             );
         }
@@ -171,6 +181,12 @@ pub(super) fn set_psk(ssl: &SslRef, psk: Arc<Psk>) {
 pub(crate) fn early_data_accepted(ssl: &SslRef) -> bool {
     // SAFETY: the connection is live.
     unsafe { SSL_get_early_data_status(ssl.as_ptr()) == EARLY_DATA_ACCEPTED }
+}
+
+/// Makes the next write replace the sending key first.
+pub(super) fn update_key(ssl: &SslRef) -> Result<(), ErrorStack> {
+    // SAFETY: the connection is live, and its engine has it to itself.
+    check(unsafe { SSL_key_update(ssl.as_ptr(), KEY_UPDATE_NOT_REQUESTED) } == 1)
 }
 
 /// The body of a ClientHello extension, which exists only during the client-hello callback.

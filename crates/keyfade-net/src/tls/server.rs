@@ -7,6 +7,7 @@ use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
 use keyfade_flight::endpoint::REFRESH_ALPN;
 use keyfade_flight::offer::{Greeting, find_protocol};
+use keyfade_flight::receipt::Notice;
 use keyfade_flight::{EarlyData, Reason, answer, options, proof};
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
@@ -24,6 +25,8 @@ static STATE: LazyLock<Index<Ssl, State>> = LazyLock::new(ffi::new_index);
 /// Set once each: a second hello, after HelloRetryRequest, belongs to the first one's flight.
 #[derive(Default)]
 struct State {
+    has_upstream: bool,
+    notice: OnceLock<Option<Notice>>,
     greeting: OnceLock<Greeting>,
     offer: OnceLock<Option<Offer>>,
     verdict: OnceLock<Verdict>,
@@ -55,6 +58,9 @@ pub(crate) struct Handshake {
     /// The final verdict on a flight that admission accepted, whose data TLS may still have dropped.
     pub(crate) verdict_if_admitted: Option<Verdict>,
     pub(crate) wants_key: bool,
+    pub(crate) has_upstream: bool,
+    /// The receipt that the client was promised.
+    pub(crate) notice: Option<Notice>,
     pub(crate) alpn: Vec<u8>,
     /// The chain whose key signed a finished handshake, or nothing.
     pub(crate) client_chain: Vec<X509>,
@@ -118,22 +124,25 @@ impl Context {
             options::EXTENSION,
             EXTENSION_CONTEXT,
             move |ssl, _, _| {
-                let options = state(ssl).greeting.get().and_then(|greeting| greeting.options);
-                Ok(policy.sends_receipt(options).then_some([0u8; 0]))
+                let State { has_upstream, notice, greeting, .. } = state(ssl);
+                let options = greeting.get().and_then(|greeting| greeting.options);
+                Ok(notice
+                    .get_or_init(|| policy.notice(options, *has_upstream))
+                    .map(Notice::to_bytes))
             },
             |_, _, _, _| Ok(()),
         )?;
         Ok(Self { context: builder.build(), alpn })
     }
 
-    pub(crate) fn start(&self) -> Result<Engine, ErrorStack> {
-        Engine::new(self.new_ssl()?)
+    pub(crate) fn start(&self, has_upstream: bool) -> Result<Engine, ErrorStack> {
+        Engine::new(self.new_ssl(has_upstream)?)
     }
 
-    pub(crate) fn new_ssl(&self) -> Result<Ssl, ErrorStack> {
+    pub(crate) fn new_ssl(&self, has_upstream: bool) -> Result<Ssl, ErrorStack> {
         let mut ssl = ffi::new_ssl(&self.context)?;
         ssl.set_accept_state();
-        ssl.set_ex_data(*STATE, State::default());
+        ssl.set_ex_data(*STATE, State { has_upstream, ..State::default() });
         Ok(ssl)
     }
 
@@ -167,6 +176,8 @@ impl Handshake {
             verdict_if_admitted: verdict
                 .filter(|_| state(ssl).verdict.get() == Some(&Verdict::Accept)),
             wants_key: is_refresh(ssl),
+            has_upstream: state(ssl).has_upstream,
+            notice: state(ssl).notice.get().copied().flatten(),
             alpn: ssl.selected_alpn_protocol().unwrap_or_default().into(),
             client_chain: own
                 .map(|own| [own].into_iter().chain(issuers).collect())

@@ -1,8 +1,15 @@
-//! The header of HAProxy's PROXY protocol, which tells the upstream who the client is.
+//! The header of HAProxy's PROXY protocol, in which a balancer or a terminator says who the client is.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use keyfade_core::encoding::Reader;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
 const SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
+const VERSION_1: &[u8] = b"PROXY ";
+const MAX_VERSION_1_LEN: usize = 107;
+const VERSION_2_LOCAL: u8 = 0x20;
 const VERSION_2_PROXY: u8 = 0x21;
 const TCP_OVER_IPV4: u8 = 0x11;
 const TCP_OVER_IPV6: u8 = 0x21;
@@ -16,6 +23,67 @@ const CLIENT_CERTIFICATE: u8 = 0x06;
 /// Stands for an address that the client has not proved. The protocol's own ways to give no address
 /// would make the upstream see the terminator's, which is often loopback.
 pub(super) const UNPROVED: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+/// The client's and the server's address, or nothing for a connection of the balancer's own.
+pub(super) type Addresses = Option<[SocketAddr; 2]>;
+
+/// Reads a header of either version. Also returns the bytes that came after it.
+pub(super) async fn read(input: &mut (impl AsyncRead + Unpin)) -> io::Result<(Addresses, Vec<u8>)> {
+    let mut bytes = Vec::with_capacity(MAX_VERSION_1_LEN);
+    loop {
+        if let Some(len) = header_len(&bytes).filter(|&len| len <= bytes.len()) {
+            let invalid = || {
+                io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "the balancer sent no valid PROXY header",
+                )
+            };
+            let rest = bytes.split_off(len);
+            return Ok((parse(&bytes).ok_or_else(invalid)?, rest));
+        } else if input.read_buf(&mut bytes).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+}
+
+/// `None` if more bytes are needed to tell. It is zero if they are no header.
+fn header_len(bytes: &[u8]) -> Option<usize> {
+    let agrees = |start: &[u8]| bytes.iter().zip(start).all(|(one, other)| one == other);
+    if agrees(SIGNATURE) {
+        Some(16 + usize::from(Reader::new(bytes.get(14..)?).u16().ok()?))
+    } else if agrees(VERSION_1) {
+        let end = bytes.iter().take(MAX_VERSION_1_LEN).position(|&byte| byte == b'\n');
+        end.map(|end| end + 1).or((bytes.len() >= MAX_VERSION_1_LEN).then_some(0))
+    } else {
+        Some(0)
+    }
+}
+
+fn parse(header: &[u8]) -> Option<Addresses> {
+    if let Some(line) = header.strip_prefix(VERSION_1) {
+        let address =
+            |ip: &str, port: &str| Some(SocketAddr::new(ip.parse().ok()?, port.parse().ok()?));
+        return match *Vec::from_iter(str::from_utf8(line).ok()?.strip_suffix("\r\n")?.split(' ')) {
+            ["UNKNOWN", ..] => Some(None),
+            ["TCP4" | "TCP6", from, to, from_port, to_port] => {
+                Some(Some([address(from, from_port)?, address(to, to_port)?]))
+            }
+            _ => None,
+        };
+    }
+    let body = &mut Reader::new(header.strip_prefix(SIGNATURE)?);
+    let [command, family, _, _] = *body.array().ok()?;
+    let mut ip = || match family {
+        TCP_OVER_IPV4 => body.array::<4>().ok().map(|&it| IpAddr::from(it)),
+        _ => body.array::<16>().ok().map(|&it| IpAddr::from(it)),
+    };
+    let ips = match (command, family) {
+        (VERSION_2_PROXY, TCP_OVER_IPV4 | TCP_OVER_IPV6) => [ip()?, ip()?],
+        (VERSION_2_PROXY | VERSION_2_LOCAL, _) => return Some(None),
+        _ => return None,
+    };
+    Some(Some([(ips[0], body.u16().ok()?).into(), (ips[1], body.u16().ok()?).into()]))
+}
 
 pub(super) fn version_1(client: SocketAddr, server: SocketAddr) -> Vec<u8> {
     let (from, to) = of_one_family(client, server);
@@ -55,6 +123,32 @@ fn of_one_family(client: SocketAddr, server: SocketAddr) -> (IpAddr, IpAddr) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn both_versions_are_read_in_any_pieces_and_anything_else_is_refused() {
+        for [from, to] in [["192.0.2.1:5", "192.0.2.2:443"], ["[2001:db8::1]:5", "[::1]:443"]] {
+            let [from, to] = [from, to].map(|it| it.parse().unwrap());
+            for header in [version_1(from, to), version_2(from, to, Some("pump"))] {
+                for cut in 0..header.len() {
+                    let rest = [&header[cut..], b"hello"].concat();
+                    let mut input = header[..cut].chain(&rest[..]);
+                    let (addresses, mut after) = read(&mut input).await.unwrap();
+                    input.read_to_end(&mut after).await.unwrap();
+                    assert_eq!((addresses, &after[..]), (Some([from, to]), &b"hello"[..]));
+                    assert!(read(&mut &header[..cut]).await.is_err());
+                }
+            }
+        }
+        let version_2 = |rest: &[u8]| [SIGNATURE, rest].concat();
+        for own in [b"PROXY UNKNOWN\r\n".into(), version_2(b"\x20\0\0\0")] {
+            assert_eq!(read(&mut &own[..]).await.unwrap().0, None);
+        }
+        let endless = [VERSION_1, &[b' '; 200]].concat();
+        let (short, later) = (version_2(b"\x21\x11\0\x01\0"), version_2(b"\x31\0\0\0"));
+        for bad in [&b"\x16\x03\x01"[..], b"PROXY TCP4 a b 1 2\r\n", &endless, &short, &later] {
+            assert_eq!(read(&mut &*bad).await.unwrap_err().kind(), io::ErrorKind::InvalidData);
+        }
+    }
 
     #[test]
     fn version_1_names_the_real_family() {

@@ -68,7 +68,7 @@ async fn a_dropped_answer_never_makes_the_client_send_again() {
 }
 
 #[tokio::test]
-async fn a_server_that_lost_its_record_clears_nothing_until_clients_have_given_up() {
+async fn a_server_that_lost_its_record_clears_only_flights_that_left_later() {
     let mut world = World::new().await;
     let held = world.hold(&world.client(), b"pay").await;
     let late = world.hold(&world.client(), b"sell").await;
@@ -78,13 +78,15 @@ async fn a_server_that_lost_its_record_clears_nothing_until_clients_have_given_u
     std::fs::remove_file(world.state.path().join("taken")).unwrap();
     world.start(|builder| builder);
 
-    world.wait(14);
-    // Starting again must not end the wait.
+    world.wait(1);
+    assert_eq!(outcome(&world.client()).await, EarlyData::Rejected(Reason::EpochSkipped));
+    world.wait(13);
+    // Starting again must not make the record look older.
     world.restart().await;
     assert_in_doubt(world.release(held, world.server()).await, Reason::RecordLost);
     world.wait(1);
     assert_in_doubt(world.release(late, world.server()).await, Reason::LateClearance);
-    assert_eq!(world.take_inbox(), b"paysell");
+    assert_eq!(world.take_inbox(), b"paysellrequest");
 }
 
 #[tokio::test]
@@ -131,6 +133,16 @@ async fn a_connection_that_takes_a_flight_and_drops_its_data_clears_it() {
     assert_eq!(outcome(&client).await, EarlyData::Rejected(Reason::Negotiation));
     assert_eq!(world.take_inbox(), b"request");
     assert_eq!(outcome(&client).await, EarlyData::Accepted);
+}
+
+#[tokio::test]
+async fn a_slow_flight_of_an_open_epoch_is_still_cleared() {
+    let mut world = World::with(|builder| builder.server_name("one.test")).await;
+    let held =
+        world.hold(&world.provisioned().server_name("two.test").build().unwrap(), b"pay").await;
+    world.wait(25);
+    let outcome = world.release(held, world.server()).await.unwrap();
+    assert_eq!(outcome, EarlyData::Rejected(Reason::Negotiation));
 }
 
 #[tokio::test]

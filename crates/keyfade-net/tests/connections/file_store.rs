@@ -43,10 +43,19 @@ async fn a_restart_keeps_every_live_slot_and_every_puncture() {
     fs::remove_file(world.state.path().join("taken")).unwrap();
     world.start(on_disk);
     assert!(slots(&world) == punctured);
-    world.wait(16);
     world.deliver_only(&held.flight).await;
     assert_eq!(world.take_inbox(), b"pay");
     assert_eq!(outcome(&client).await, EarlyData::Accepted);
+}
+
+#[tokio::test]
+async fn downtime_across_an_epoch_s_start_does_not_cost_that_epoch() {
+    let world = World::with(on_disk).await;
+    world.wait(70);
+    world.stop().await;
+    world.time.elapsed.fetch_add(45 * SECOND, SeqCst);
+    world.start(on_disk);
+    assert_eq!(outcome(&world.client()).await, EarlyData::Accepted);
 }
 
 #[tokio::test]

@@ -199,7 +199,8 @@ async fn without_timely_clearance_no_more_data_leaves() {
         let (noted, mut late) = (went_on.clone(), reason == Some(Reason::LateClearance));
         network.rule(move |way, datagram| {
             if std::mem::take(&mut late) {
-                time.elapsed.fetch_add(11 * SECOND, SeqCst);
+                // The epoch closes, so the record reaches back only 15 s.
+                time.elapsed.fetch_add(70 * SECOND, SeqCst);
             }
             noted.fetch_or(way == Way::ToServer && kinds(&datagram).is_empty(), SeqCst);
             vec![datagram]

@@ -100,6 +100,18 @@ async fn a_server_whose_clock_leaps_ahead_burns_no_epochs() {
 }
 
 #[tokio::test]
+async fn a_server_whose_clock_was_right_to_leap_heals_by_itself() {
+    let world = World::new().await;
+    for error in [&world.time.server_error, &world.time.client_error] {
+        error.store(3 * DAY, SeqCst);
+    }
+    world.wait(1);
+    assert!(world.server().check_early_data().is_err());
+    world.wait(170);
+    assert_eq!(outcome(&world.client()).await, EarlyData::Accepted);
+}
+
+#[tokio::test]
 async fn a_server_whose_clock_steps_back_carries_on() {
     let world = World::new().await;
     world.time.server_error.store(-DAY, SeqCst);

@@ -15,8 +15,8 @@ use crate::directory::CATALOG;
 use crate::error::Error;
 use crate::store_key::StoreKey;
 
-/// Seventeen of the longest keys.
-const MAX_LEN: usize = 17 << 20;
+/// The current key and the retired ones, at their longest.
+const MAX_LEN: usize = 18 << 20;
 
 /// Makes `server` the state directory of a new server for the cluster of `keeper`, with copies of
 /// those of the named files that the keeper has. The keeper may be running.
@@ -30,7 +30,7 @@ pub fn enrol(keeper: &Path, server: &Path, copies: &[&str]) -> Result<(), Error>
     let key = StoreKey::open(keeper).map_err(not_a_keeper)?;
     let state = ServerState::from_bytes(KeyDirectory::open(keeper).map_err(not_a_keeper)?.key())
         .map_err(|error| keyfade_vault::Error::Damaged(keeper.into(), error))?;
-    if server.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if !files::is_empty_dir(server).unwrap_or(true) {
         return Err(Error::Local(format!("{server:?} is not empty; name a new directory")));
     }
     files::create_private_dir(server)?;

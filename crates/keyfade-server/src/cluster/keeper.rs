@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,10 +10,10 @@ use keyfade_core::time::WallTime;
 use keyfade_core::{hash, lock};
 use keyfade_flight::admission::KeyDigest;
 use keyfade_flight::catalog::Catalog;
-use keyfade_flight::cluster::{Announcement, Block, Salt};
+use keyfade_flight::cluster::{Announcement, Block, Salt, ShardReport, Watch};
 use keyfade_flight::keeper::{Placement, Spent};
 use keyfade_flight::schedule_clock::{ScheduleClock, ScheduleTime};
-use keyfade_vault::{Clock, platform};
+use keyfade_vault::{Clock, files, platform};
 
 use super::catalog_file;
 use super::link::{BETWEEN_SURVEYS, Link, Trouble};
@@ -31,6 +32,9 @@ use crate::worker::Worker;
 const LEASE: Duration = Duration::from_secs(5);
 const RIVAL: &str = "another keeper is running for this cluster; stop one of them, and if its \
                      directory was copied, restart the other once with the new-key option";
+
+/// Where the keeper stores its [`Watch`].
+const SHARD_RECORD: &str = "shards";
 
 /// Opens each epoch for a cluster's servers, until dropped.
 #[derive(Debug)]
@@ -53,6 +57,10 @@ struct RedisSink {
     /// Absent until there is a catalog to announce.
     sealed: Mutex<Option<Sealed>>,
     settled: Mutex<(KeyDigest, u64)>,
+    /// Absent until there is a key.
+    watch: Mutex<Option<Watch>>,
+    /// The watch's file. Its lock is held for a whole visit, so that visits are taken in in order.
+    watch_file: Mutex<PathBuf>,
     trouble: Mutex<Trouble>,
 }
 
@@ -83,6 +91,8 @@ impl ClusterKeeper {
             schedule_clock: Mutex::new(schedule_clock),
             sealed: Mutex::default(),
             settled: Mutex::default(),
+            watch: Mutex::default(),
+            watch_file: Mutex::new(settings.directory.join(SHARD_RECORD)),
             trouble: Mutex::default(),
         });
         sink.take_lease()?;
@@ -93,9 +103,13 @@ impl ClusterKeeper {
         })?;
 
         let timing = stored.as_ref().map_or(sizing.timing, |state| state.schedule.timing);
-        LocalStore::hand_over(&settings.directory, timing.retention)?;
-        let key = settings.keep_or_create(stored, || sink.time().now)?;
+        LocalStore::leave_to_cluster(&settings.directory, timing.retention)?;
+        let key = settings.begin_key(stored)?.finish(&settings, || sink.time().now)?;
+        // The first visit shows whether the key can be kept.
+        sink.watch_key(key.state.key.public_key().id())?;
+        let _ = sink.visit();
         let keeper = KeeperThread::start(settings, key, Placement::Cluster, sink.clone())?;
+        keeper.wait_for_key()?;
         sink.report();
         Ok(Self { keeper, _announcer: announcer, sink, _lock: lock })
     }
@@ -121,7 +135,7 @@ impl RedisSink {
     /// renews its own, and this fails.
     fn take_lease(&self) -> Result<(), Error> {
         for _ in 0..=LEASE.as_millis() / BETWEEN_SURVEYS.as_millis() + 1 {
-            if let (_, Some(fault @ Fault::Refused(_))) = self.link.survey([0; 32], 0) {
+            if let (_, Some(fault @ Fault::Refused(_))) = self.link.survey([0; 32], 0, None) {
                 return Err(fault.into());
             }
             if self.announce()? {
@@ -132,16 +146,48 @@ impl RedisSink {
         Err(Error::Local(RIVAL.into()))
     }
 
+    /// Starts a watch for `key`, unless there is one.
+    fn watch_key(&self, key: &KeyDigest) -> Result<(), Error> {
+        let path = lock(&self.watch_file);
+        if lock(&self.watch).as_ref().is_none_or(|watch| watch.key() != key) {
+            let file = path.exists().then(|| files::read(&path, 2 * Watch::LEN)).transpose()?;
+            *lock(&self.watch) = Some(Watch::new(*key, file.as_ref().map(|it| &it[..])));
+        }
+        Ok(())
+    }
+
+    /// Surveys the shards for the watch. Returns those that answered, and what failed.
+    fn visit(&self) -> (Vec<ShardReport>, Option<Error>) {
+        let path = lock(&self.watch_file);
+        let save = || {
+            let Some(bytes) = lock(&self.watch).as_ref().and_then(Watch::unsaved) else {
+                return Ok(());
+            };
+            files::replace(&path, &bytes)?;
+            lock(&self.watch).iter_mut().for_each(|watch| watch.saved(&bytes));
+            Ok::<_, Error>(())
+        };
+        let (announced, now) = (save(), self.time().now);
+        let visit = lock(&self.watch).as_ref().and_then(|watch| watch.visit(now));
+        let (shards, fault) = self.link.survey([0; 32], 0, visit);
+        let now = self.time().now;
+        if let Some((watch, visit)) = lock(&self.watch).as_mut().zip(visit) {
+            watch.observe(visit, &shards, now);
+        }
+        let saved = announced.and_then(|()| save());
+        (shards, fault.map(Error::from).or(saved.err()))
+    }
+
     fn report(&self) {
-        let (shards, fault) = self.link.survey([0; 32], 0);
+        let (shards, fault) = self.visit();
         let now = self.time().now;
         let catalog = lock(&self.sealed).clone().map(|(catalog, _)| catalog);
         let (key, settled) = *lock(&self.settled);
         let behind = (catalog.as_ref())
             .is_some_and(|it| key == *it.key.id() && settled < it.schedule.first_ahead(now));
         let tolerated = catalog.map_or(Duration::MAX, |it| it.schedule.timing.grace);
-        let skewed = shards.iter().any(|shard| shard.now.abs_diff(now) > tolerated);
-        let problem = match (self.announce(), fault) {
+        let skewed = shards.iter().any(|shard| shard.state.now.abs_diff(now) > tolerated);
+        let problem = match (self.announce().map_err(Error::from), fault) {
             (Ok(false), _) => Some(RIVAL.into()),
             (_, Some(fault)) | (Err(fault), _) => Some(fault.to_string()),
             _ if skewed => Some("the keeper's and Redis's clocks differ; synchronise them".into()),
@@ -184,17 +230,26 @@ impl EpochSink for RedisSink {
         let Some(cipher) = self.key.cipher(catalog.step_of(epoch), &key, &salt) else {
             return Ok(false);
         };
+        self.watch_key(&key)?;
+        let (_, fault) = self.visit();
         let mut numbered = slots.numbered();
         let install = |number| {
             let mut sealed = Vec::new();
             cipher.seal(numbered.by_ref().take(len as usize), &mut sealed);
-            self.link.call(async move |redis| {
-                let block = Block { key, schedule, epoch, number, len };
-                redis.install(block, &salt, &sealed).await
-            })
+            let block = Block { key, schedule, epoch, number, len };
+            let destination = lock(&self.watch).as_ref().and_then(|it| it.destination(&block));
+            let Some(destination) = destination else { return Ok(false) };
+            self.link
+                .call(async move |redis| redis.install(block, destination, &salt, &sealed).await)
         };
         let outcomes: Vec<_> = (0..filter.blocks().into()).map(install).collect();
-        outcomes.into_iter().try_fold(true, |all, installed| Ok(installed? && all))
+        let is_whole = outcomes.into_iter().try_fold(true, |all, it| it.map(|it| it && all))?;
+        fault.filter(|_| !is_whole).map_or(Ok(is_whole), Err)
+    }
+
+    fn unusable_key(&self) -> Option<(KeyDigest, &'static str)> {
+        let lost = lock(&self.watch).as_ref().filter(|it| it.needs_new_key()).map(|it| *it.key());
+        lost.map(|key| (key, "Redis lost its data or a clock moved while the keeper was away"))
     }
 
     fn mark_spent(&self, spent: &Spent) {

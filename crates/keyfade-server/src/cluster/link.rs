@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use keyfade_flight::cluster::ShardReport;
+use keyfade_flight::cluster::{ShardReport, Visit};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::Error;
@@ -43,10 +43,15 @@ impl Link {
     }
 
     /// The shards that answered, and the gravest fault among the others.
-    pub(super) fn survey(&self, key: [u8; 32], epoch: u64) -> (Vec<ShardReport>, Option<Fault>) {
-        let shards = self.call(async move |redis| redis.survey(&key, epoch).await);
+    pub(super) fn survey(
+        &self,
+        key: [u8; 32],
+        epoch: u64,
+        visit: Option<Visit>,
+    ) -> (Vec<ShardReport>, Option<Fault>) {
+        let shards = self.call(async move |redis| redis.survey(&key, epoch, visit).await);
         let faults = shards.iter().filter_map(|shard| shard.as_ref().err());
-        let gravest = faults.min_by_key(|fault| matches!(fault, Fault::Unreachable(_))).cloned();
+        let gravest = faults.min_by_key(|fault| !matches!(fault, Fault::Refused(_))).cloned();
         (shards.into_iter().flatten().collect(), gravest)
     }
 }

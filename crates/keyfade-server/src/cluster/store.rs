@@ -1,6 +1,6 @@
 //! Redis as the slot store of one server, which itself holds no slot and no puncturable key.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,20 +9,23 @@ use keyfade_core::time::BootTime;
 use keyfade_core::{lock, with_wiped_stack};
 use keyfade_flight::admission::{Findings, Flight, StoreFailed};
 use keyfade_flight::cluster::{Announcement, ClaimReport, Follower, PendingClaim};
-use keyfade_flight::endpoint::Endpoint;
 use keyfade_flight::status::Status;
 use keyfade_vault::Clock;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::catalog_file;
 use super::link::{BETWEEN_SURVEYS, Link, Trouble};
 use crate::error::Error;
-use crate::key_ring::KeyRing;
+use crate::key_ring::{Endpoints, KeyRing};
 use crate::redis::{Address, Fault};
 use crate::store::SlotStore;
 use crate::store_key::{OVERHEAD, StoreKey};
 use crate::worker::Worker;
 
+/// Flights stay in doubt until a survey has found a restarted node.
+const WHILE_UNREACHABLE: Duration = Duration::from_millis(25);
+const SURVEY_LIMIT: Duration = Duration::from_secs(5);
 const RESTORED: &str =
     "if the keeper's directory was restored, have the keeper make a new directory for each server";
 const AHEAD: &str = "Redis's clock is over an hour ahead of this machine's; synchronise them";
@@ -44,15 +47,15 @@ impl RedisStore {
     /// Also returns the thread that surveys the store.
     pub(crate) fn start(
         directory: PathBuf,
-        endpoint: Endpoint,
+        endpoints: Endpoints,
         address: Address,
         clock: Clock,
     ) -> Result<(Arc<Self>, Worker), Error> {
         let (store_key, catalog) = catalog_file::read_directory(&directory)?;
         let reading = clock.read();
-        let status = Status { now: reading.wall, pause: None, fill: 1.0, lag: Duration::ZERO };
+        let status = Status { now: reading.wall, fill: 1.0, ..Status::default() };
         let store = Arc::new(Self {
-            keys: KeyRing::new(&directory, catalog, endpoint),
+            keys: KeyRing::new(catalog, endpoints),
             link: Link::new(address, &store_key)?,
             directory,
             store_key,
@@ -62,21 +65,26 @@ impl RedisStore {
             trouble: Mutex::default(),
         });
         store.survey(true)?;
-        store.keys.write()?;
+        store.keys.publish().or_else(Error::unless_disk_is_full)?;
         let shared = store.clone();
         let thread = Worker::repeat("keyfade-follower", BETWEEN_SURVEYS, move || {
-            let _ = shared.survey(false);
-            BETWEEN_SURVEYS
+            match shared.survey(false) {
+                Ok(true) => BETWEEN_SURVEYS,
+                _ => WHILE_UNREACHABLE,
+            }
         })?;
         Ok((store, thread))
     }
 
-    /// Asks every shard how it is doing. This fails only when `starting`, if the store is unfit.
-    fn survey(&self, starting: bool) -> Result<(), Fault> {
+    /// Asks every shard how it is doing, and returns false if one is out of reach. This fails only when
+    /// `starting`, if the store is unfit.
+    fn survey(&self, starting: bool) -> Result<bool, Fault> {
         let surveyed = self.keys.catalog();
         let epoch = surveyed.schedule.pick(self.status().now);
-        let (mut shards, mut fault) = self.link.survey(*surveyed.key.id(), epoch);
-        let reading = self.clock.read();
+        let (mut shards, mut fault) = self.link.survey(*surveyed.key.id(), epoch, None);
+        let (reading, is_reached) =
+            (self.clock.read(), !matches!(fault, Some(Fault::Unreachable(_))));
+        lock(&self.follower).observe(&shards, reading.boot);
         if Follower::drop_unbelievable(&mut shards, reading.wall) {
             fault.get_or_insert(Fault::Unreachable(AHEAD.into()));
         }
@@ -85,12 +93,13 @@ impl RedisStore {
         }
         let announcement = shards.iter().find_map(|shard| shard.announcement);
         let heard = announcement.map_or(Ok(()), |announcement| self.hear(announcement));
-        let (catalog, follower) = (self.keys.catalog(), *lock(&self.follower));
+        let (catalog, follower) = (self.keys.catalog(), lock(&self.follower).clone());
         if catalog.key.id() != surveyed.key.id() {
             return self.survey(starting);
         }
 
-        let now = shards.iter().map(|shard| shard.now).min().unwrap_or_else(|| self.status().now);
+        let now =
+            shards.iter().map(|shard| shard.state.now).min().unwrap_or_else(|| self.status().now);
         let status = follower.status(&catalog, (&shards, fault.is_none()), epoch, now);
         self.status.send_replace((status, reading.boot));
         let erased = self.store_key.advance_to(follower.first_needed_step(&catalog, now));
@@ -109,7 +118,7 @@ impl RedisStore {
             (!has_keeper).then(|| "no keeper is running for this cluster; start one".into())
         };
         lock(&self.trouble).report(problem);
-        Ok(())
+        Ok(is_reached)
     }
 
     fn hear(&self, announcement: Announcement) -> Result<(), Error> {
@@ -136,7 +145,8 @@ impl RedisStore {
         flight: &Flight,
     ) -> (PendingClaim, impl Future<Output = Result<ClaimReport, Fault>> + use<>) {
         let (catalog, first_step) = (self.keys.catalog(), self.store_key.step());
-        let claim = lock(&self.follower).prepare_claim(flight, &catalog, first_step);
+        let now = self.clock.read().boot;
+        let claim = lock(&self.follower).prepare_claim(flight, &catalog, first_step, now);
         let (redis, block, handling) = (self.link.redis.clone(), claim.block, claim.handling);
         let (tag, slots) = (*flight.request().tag, flight.request().slots.to_vec());
         let sealed_len = flight.key().scheme().slot_len() + OVERHEAD;
@@ -152,7 +162,7 @@ impl RedisStore {
             let cipher = self.store_key.cipher(claim.step, &claim.block.key, salt)?;
             with_wiped_stack(|| cipher.open(number, sealed))
         };
-        claim.findings(report.map_err(|_| StoreFailed)?, self.clock.read().wall, unseal)
+        claim.findings(report.map_err(|_| StoreFailed)?, self.clock.read(), unseal)
     }
 }
 
@@ -168,23 +178,47 @@ impl SlotStore for RedisStore {
 
     fn claim(&self, flight: &Flight) -> Result<Findings, StoreFailed> {
         let (claim, request) = self.prepare(flight);
-        self.findings(claim, self.link.call(|_| request))
+        let limit = flight.schedule().timing.longest_hold();
+        let report = self.link.call(async move |_| timeout(limit, request).await);
+        self.findings(claim, report.map_err(|_| StoreFailed)?)
     }
 
     fn claim_async(
         self: Arc<Self>,
         flight: Arc<Flight>,
     ) -> BoxFuture<'static, Result<Findings, StoreFailed>> {
-        let (claim, request) = self.prepare(&flight);
-        Box::pin(async move { self.findings(claim, request.await) })
+        let limit = flight.schedule().timing.longest_hold();
+        // A node that stalls may still have its data, so the flight waits for it.
+        let hold = async move {
+            loop {
+                let (mut surveys, (claim, request)) =
+                    (self.status.subscribe(), self.prepare(&flight));
+                match request.await {
+                    Err(Fault::Silent(_)) => drop(surveys.changed().await),
+                    report => return self.findings(claim, report),
+                }
+            }
+        };
+        Box::pin(async move { timeout(limit, hold).await.unwrap_or(Err(StoreFailed)) })
     }
 
     fn next_survey(&self) -> Option<BoxFuture<'static, ()>> {
         let mut surveys = self.status.subscribe();
-        Some(Box::pin(async move { drop(surveys.changed().await) }))
+        // There are no more surveys once a successor has the directory.
+        Some(Box::pin(async move { drop(timeout(SURVEY_LIMIT, surveys.changed()).await) }))
     }
 
     fn trouble(&self) -> Option<String> {
         lock(&self.trouble).0.clone()
+    }
+}
+
+/// Fails if a server could not start from `directory` with this Redis. It needs no lock.
+pub fn check_store(directory: &Path, address: Address) -> Result<(), Error> {
+    catalog_file::check_server_directory(directory)?;
+    let (store_key, _) = catalog_file::read_directory(directory)?;
+    match Link::new(address, &store_key)?.survey([0; 32], 0, None) {
+        (_, Some(fault @ Fault::Refused(_))) => Err(fault.into()),
+        _ => Ok(()),
     }
 }

@@ -76,14 +76,19 @@ impl ReplayRecord {
         Ok(set)
     }
 
+    /// Whether it has the earlier run's tags. Ask before anything is saved.
+    pub(crate) fn is_resumed(&self) -> bool {
+        self.clock_offset.is_some()
+    }
+
     /// The schedule clock's offset as last saved.
     pub(crate) fn clock_offset(&self) -> Option<Offset> {
         self.clock_offset
     }
 
-    /// From when the record is sure to hold every flight that was accepted in the last `retention`.
-    pub(crate) fn complete_at(&self, retention: Duration) -> BootTime {
-        self.complete_since.map_or(BootTime::ZERO, |since| since + retention)
+    /// For how long every accepted flight has been recorded. Tags that have expired are gone all the same.
+    pub(crate) fn age(&self, now: BootTime) -> Duration {
+        self.complete_since.map_or(Duration::MAX, |since| now.since(since))
     }
 
     pub(crate) fn contains(&self, tag: &Tag) -> bool {
@@ -179,8 +184,6 @@ mod tests {
 
     const BOOT: Option<BootId> = Some([1; 16]);
 
-    const RETENTION: Duration = Duration::from_secs(15);
-
     fn at(millis: u64) -> BootTime {
         BootTime::from_millis(millis)
     }
@@ -208,8 +211,8 @@ mod tests {
         std::fs::write(&file, [header.concat(), record.concat()].concat()).unwrap();
         let mut set = ReplayRecord::open(file.path(), BOOT, at(5000), false).unwrap();
         assert_eq!(
-            (set.complete_at(Duration::ZERO), set.clock_offset()),
-            (at(70), Some(Offset(42)))
+            (set.age(at(5000)), set.clock_offset()),
+            (Duration::from_millis(4930), Some(Offset(42)))
         );
         for (now, kept) in [(9000, true), (9001, false)] {
             set.expire(at(now));
@@ -221,7 +224,7 @@ mod tests {
     fn a_restart_in_the_same_boot_loses_nothing() {
         let set = ReplayRecord::open(&saved(60_000), BOOT, at(5000), false).unwrap();
         assert!(set.contains(&[7; 32]));
-        assert_eq!((set.complete_at(RETENTION), set.clock_offset()), (at(0), Some(Offset(42))));
+        assert_eq!((set.age(at(5000)), set.clock_offset()), (Duration::MAX, Some(Offset(42))));
     }
 
     #[test]
@@ -239,7 +242,7 @@ mod tests {
             (cut, BOOT),
         ] {
             let set = ReplayRecord::open(&path, boot, at(5000), false).unwrap();
-            assert_eq!((set.complete_at(RETENTION), set.clock_offset()), (at(20_000), None));
+            assert_eq!((set.age(at(5000)), set.clock_offset()), (Duration::ZERO, None));
         }
     }
 
@@ -251,7 +254,7 @@ mod tests {
             let file = File::options().write(true).open(&path).unwrap();
             file.write_all_at(&u64::to_be_bytes(number), place).unwrap();
             let set = ReplayRecord::open(&path, BOOT, at(5000), false).unwrap();
-            assert_eq!((set.complete_at(RETENTION), set.clock_offset()), (at(20_000), None));
+            assert_eq!((set.age(at(5000)), set.clock_offset()), (Duration::ZERO, None));
         }
     }
 

@@ -11,10 +11,10 @@ use keyfade_flight::catalog::Catalog;
 use keyfade_flight::schedule::Schedule;
 use keyfade_flight::schedule_clock::{ScheduleClock, ScheduleTime};
 use keyfade_flight::status::DRAINED;
-use keyfade_vault::Error;
 
 use super::replay_record::ReplayRecord;
 use crate::slots::SlotArray;
+use crate::store::OpenEpoch;
 
 /// The spent epochs of a key whose secret is gone.
 const RETIRED: u64 = u64::MAX;
@@ -41,10 +41,11 @@ impl SlotTable {
         reading: Reading,
         floor: Option<WallTime>,
         trust_wall: bool,
-    ) -> Result<Self, Error> {
+    ) -> Self {
         let clock = ScheduleClock::start(reading, floor, record.clock_offset(), trust_wall);
-        record.save(clock.offset())?;
-        Ok(Self { clock, record, keys: HashMap::new() })
+        // On a full disk this fails, and each sweep tries again.
+        let _ = record.save(clock.offset());
+        Self { clock, record, keys: HashMap::new() }
     }
 
     pub fn time(&mut self, reading: Reading) -> ScheduleTime {
@@ -88,11 +89,26 @@ impl SlotTable {
         Ok(())
     }
 
-    /// Opens a spent epoch again, from a file that has every puncture of the earlier run.
+    /// Opens a spent epoch again, with every puncture of the earlier run.
     pub fn restore(&mut self, key: &KeyDigest, epoch: u64, slots: SlotArray) {
         if let Some(key) = self.keys.get_mut(key) {
             key.open.insert(epoch, slots);
         }
+    }
+
+    /// Gives up every open epoch. No flight may be claimed here afterwards, since its slots would stay live.
+    pub(crate) fn take_open(&mut self) -> Vec<OpenEpoch> {
+        let _ = self.record.save(self.clock.offset());
+        let take = |(&key, entry): (&KeyDigest, &mut KeyEntry)| {
+            let open = std::mem::take(&mut entry.open).into_iter();
+            open.map(move |(epoch, slots)| OpenEpoch { key, epoch, slots })
+        };
+        self.keys.iter_mut().flat_map(take).collect()
+    }
+
+    /// For how long every accepted flight has been recorded.
+    pub(crate) fn record_age(&self, reading: Reading) -> Duration {
+        self.record.age(reading.boot)
     }
 
     /// Closes an epoch before its time. Returns its slots, to be wiped outside the lock.
@@ -106,8 +122,13 @@ impl SlotTable {
         let key = self.keys.get_mut(flight.key);
         let known = key.as_ref().map(|key| (key.schedule, key.spent));
         let retention = known.map_or(Duration::ZERO, |(schedule, _)| schedule.timing.retention);
+        // Tags last at least until their epoch closes, and for the retention in any case.
+        let has_all_tags = key.as_ref().is_some_and(|key| {
+            key.open.contains_key(&flight.epoch) && now < key.schedule.close_of(flight.epoch)
+        });
+        let age = self.record.age(reading.boot);
         let history = History {
-            record_complete: reading.boot >= self.record.complete_at(retention),
+            covered: if has_all_tags { age } else { age.min(retention) },
             replayed: self.record.contains(flight.tag),
             key_is_ours: known.is_some(),
             epoch_started: known
@@ -119,15 +140,18 @@ impl SlotTable {
             // The tag's expiry is on the boot clock, so that a step of the wall clock cannot hasten it.
             let keep_until =
                 reading.boot + key.schedule.close_of(flight.epoch).since(now) + retention;
+            // A restart must not set the schedule back, or an open epoch would outlast the tag.
+            let mut record = || {
+                self.record.save(self.clock.offset())?;
+                self.record.insert(flight.tag, keep_until)
+            };
             // A tag that cannot be recorded leaves only erasure to keep the flight out.
-            if flight.handling() == Handling::Record
-                && self.record.insert(flight.tag, keep_until).is_ok()
-            {
+            if flight.handling() == Handling::Record && record().is_ok() {
                 return Err(Reason::OverBudget);
             }
             let slot = key.puncture(flight, now)?;
             declining.or(flight.declining).map_or(Ok(()), Err)?;
-            self.record.insert(flight.tag, keep_until).map_err(|_| Reason::StoreFailed)?;
+            record().map_err(|_| Reason::StoreFailed)?;
             Ok(slot)
         };
         let slot = history.doubt().map_or_else(|| key.map_or(Err(Reason::UnknownKey), take), Err);
@@ -159,11 +183,10 @@ impl SlotTable {
         }
         let picked = schedule.pick(now);
         let usable = open.range(picked..).find(|(_, slots)| slots.fill() <= DRAINED);
-        let until_open = match usable.map(|(&epoch, _)| epoch) {
+        Some(match usable.map(|(&epoch, _)| epoch) {
             Some(epoch) if epoch == picked => Duration::ZERO,
             epoch => (schedule.start_of(epoch.unwrap_or(*spent)) + schedule.timing.lag).since(now),
-        };
-        Some(until_open.max(self.record.complete_at(schedule.timing.retention).since(reading.boot)))
+        })
     }
 
     /// The share of an open epoch's slots that is erased.
@@ -238,8 +261,7 @@ mod tests {
         fn new() -> Self {
             let file = tempfile::NamedTempFile::new().unwrap();
             let record = ReplayRecord::open(file.path(), Some([0; 16]), BootTime::ZERO, true);
-            let mut rig =
-                Self(SlotTable::new(record.unwrap(), at(0), None, false).unwrap(), catalog(1));
+            let mut rig = Self(SlotTable::new(record.unwrap(), at(0), None, false), catalog(1));
             assert!(rig.install(0, 0));
             rig
         }

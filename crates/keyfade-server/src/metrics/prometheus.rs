@@ -26,9 +26,14 @@ pub fn of_server(metrics: &Metrics) -> Registry {
         registry.register(name, help, by_reason(counts.iter().map(|(it, n)| (it.name(), *n))));
     }
     let refused = by_reason(metrics.clients_refused.iter().map(|(it, n)| (it.name(), *n)));
-    registry.register("clients_refused", "Clients turned away for their certificate", refused);
-    let help = "Whether clients are told to send early data now";
-    registry.register("early_data_up", help, ConstGauge::new(i64::from(metrics.early_data_up)));
+    registry.register("clients_refused", "Clients turned away", refused);
+    for (name, help, holds) in [
+        ("early_data_up", "Whether clients are told to send early data now", metrics.early_data_up),
+        ("epoch_missing", "Whether the epoch that clients use lacks slots", metrics.epoch_missing),
+        ("replay_record_lost", "Whether the replay record was just lost", metrics.record_lost),
+    ] {
+        registry.register(name, help, ConstGauge::new(i64::from(holds)));
+    }
     let help = "The share of slots that is gone from the epoch that clients use";
     registry.register("epoch_fill_ratio", help, ConstGauge::new(metrics.epoch_fill));
     let expiry = timestamp(metrics.certificate_expiry);

@@ -27,4 +27,4 @@ elseif is_open then
     end
   end
 end
-return { now, age, salt, replayed, position, slot }
+return { state(), salt, replayed, position, slot }

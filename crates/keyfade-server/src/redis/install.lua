@@ -1,5 +1,9 @@
--- Installs a block once, before its deadline. KEYS[2] is the epoch, KEYS[3] the block.
-local block, salt, deadline, closes, retention, count, slots = unpack(ARGV, 2)
+-- Installs a block once, before its deadline, in the incarnation that it is meant for.
+-- KEYS[2] is the epoch, KEYS[3] the block.
+local block, salt, deadline, closes, retention, count, slots, destination = unpack(ARGV, 2)
+if destination ~= short_name then
+  return 0
+end
 if not is_current(KEYS[2]) then
   redis.call('DEL', KEYS[2])
 end

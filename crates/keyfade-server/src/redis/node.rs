@@ -1,5 +1,7 @@
 //! A connection to one Redis node, and the check that persistence, replication and eviction are off.
 
+use std::collections::HashMap;
+use std::io;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
@@ -11,7 +13,7 @@ use redis::{
 use super::address::{Address, NodeAddress};
 use super::fault::Fault;
 
-const TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
@@ -19,6 +21,8 @@ pub(super) struct Node {
     pub(super) in_cluster: bool,
     /// Names one run of the node's process. A connection never outlives it.
     run_id: String,
+    /// Managed services block `CONFIG`.
+    shows_settings: bool,
     connection: MultiplexedConnection,
 }
 
@@ -30,30 +34,41 @@ impl Node {
         known: Option<Self>,
     ) -> Result<Self, Fault> {
         let failed = |error| Fault::from_error(location, &error);
+        let shows_settings = known.as_ref().is_none_or(|node| node.shows_settings);
         let mut connection = match known {
             Some(node) => node.connection,
             None => {
                 let config = AsyncConnectionConfig::new()
                     .set_connection_timeout(Some(TIMEOUT))
-                    .set_response_timeout(Some(TIMEOUT));
+                    .set_response_timeout(None);
                 let client = Client::open(address.of(location.clone())).map_err(failed)?;
-                client
-                    .get_multiplexed_async_connection_with_config(&config)
-                    .await
-                    .map_err(failed)?
+                let connecting = client.get_multiplexed_async_connection_with_config(&config);
+                within(TIMEOUT, connecting).await.map_err(failed)?
             }
         };
-        let mut questions = redis::pipe();
-        questions.cmd("INFO").cmd("CONFIG").arg("GET").arg("save");
-        let (info, save): (InfoDict, std::collections::HashMap<String, String>) =
-            questions.query_async(&mut connection).await.map_err(failed)?;
+        let info = within(TIMEOUT, redis::cmd("INFO").query_async(&mut connection)).await;
+        let info: InfoDict = info.map_err(failed)?;
+        let mut snapshots = None;
+        if shows_settings {
+            let question = redis::cmd("CONFIG").arg("GET").arg("save").to_owned();
+            snapshots = match within(TIMEOUT, question.query_async(&mut connection)).await {
+                Ok(settings) => HashMap::<String, String>::remove(&mut { settings }, "save"),
+                Err(error) if matches!(error.code(), Some("ERR" | "NOPERM")) => None,
+                Err(error) => return Err(failed(error)),
+            };
+        }
         let field = |name: &str| info.get::<String>(name).unwrap_or_default();
 
         let in_cluster = field("cluster_enabled") == "1";
+        let has_never_saved = field("rdb_saves") == "0" && field("rdb_bgsave_in_progress") == "0";
         let checks = [
             (
-                save.get("save").is_some_and(String::is_empty),
+                snapshots.as_ref().is_none_or(String::is_empty),
                 "takes snapshots; start it with --save ''",
+            ),
+            (
+                snapshots.is_some() || has_never_saved,
+                "has taken a snapshot; turn those off, and restart it",
             ),
             (
                 field("aof_enabled") == "0",
@@ -74,6 +89,7 @@ impl Node {
                 location: location.clone(),
                 in_cluster,
                 run_id: field("run_id"),
+                shows_settings: snapshots.is_some(),
                 connection,
             }),
         }
@@ -83,15 +99,16 @@ impl Node {
     pub(super) async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
+        limit: Duration,
         fill: impl FnOnce(&mut ScriptInvocation<'_>),
     ) -> RedisResult<T> {
         let mut call = script.arg(&self.run_id);
         fill(&mut call);
-        call.invoke_async(&mut self.connection.clone()).await
+        within(limit, call.invoke_async(&mut self.connection.clone())).await
     }
 
     pub(super) async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, Fault> {
-        let answer = command.query_async(&mut self.connection.clone()).await;
+        let answer = within(TIMEOUT, command.query_async(&mut self.connection.clone())).await;
         answer.map_err(|error| Fault::from_error(&self.location, &error))
     }
 }
@@ -107,12 +124,24 @@ impl Fault {
         let has = |wanted: &[&str]| codes.iter().any(|code| wanted.contains(&code.as_str()));
         if error.kind() == ErrorKind::AuthenticationFailed || has(&["NOAUTH", "WRONGPASS"]) {
             Self::Refused(format!("{node} refuses the login; check the store's user and password"))
-        } else if has(&["NOPERM"]) || text.contains("unknown command") {
-            Self::Refused(format!("{node} must allow INFO, CONFIG GET and scripts: {text}"))
+        } else if has(&["NOPERM"])
+            || ["unknown command", "can't run this command", "ACL failure"]
+                .iter()
+                .any(|it| text.contains(it))
+        {
+            Self::Refused(format!(
+                "{node} must allow INFO, scripts, and the commands that they use: {text}"
+            ))
+        } else if error.is_timeout() {
+            Self::Silent(format!("cannot use {node}: it does not answer"))
         } else {
             Self::Unreachable(format!("cannot use {node}: {text}"))
         }
     }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|late| Err(io::Error::from(late).into()))
 }
 
 fn name((host, port): &NodeAddress) -> String {

@@ -13,7 +13,7 @@ use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use super::address::{Address, NodeAddress};
 use super::fault::Fault;
-use super::node::Node;
+use super::node::{Node, TIMEOUT};
 
 /// The nodes that one survey may ask: a seed, the owner that it redirects to, and one more redirect.
 const MAX_HOPS: usize = 3;
@@ -92,7 +92,7 @@ async fn visit<T: FromRedisValue>(
             None => return Some(Err(fault.clone())),
         },
     };
-    let error = match node.run(script, fill).await {
+    let error = match node.run(script, TIMEOUT, fill).await {
         Ok(answer) => {
             *location = node.location.clone();
             return Some(Ok((node.clone(), answer)));

@@ -37,7 +37,7 @@ impl Server {
         let (path, boot_id) = (self.directory.path().join("record"), [self.machine.boots; 16]);
         let record = ReplayRecord::open(&path, Some(boot_id), reading.boot, stored.is_none());
         let floor = stored.as_ref().filter(|_| !new_key).map(|state| state.saved_at);
-        let mut table = SlotTable::new(record.unwrap(), reading, floor, false).unwrap();
+        let mut table = SlotTable::new(record.unwrap(), reading, floor, false);
         let (plan, time) = ((Placement::Local, new_key), table.time(reading).now);
         let (keeper, catalog) = KeeperProcess::start(stored, plan, time, &mut self.machine, dice);
         self.process = Some((keeper, Store { table, catalog }));
@@ -118,7 +118,7 @@ impl Deployment for Server {
         let ((_, Store { table, catalog }), reading) =
             (self.process.as_mut()?, self.machine.read(now));
         let (now, pause) = (table.time(reading).now, table.pause(catalog.key.id(), reading));
-        Some((catalog.clone(), Status { now, pause, fill: 0.0, lag: Default::default() }))
+        Some((catalog.clone(), Status { now, pause, ..Status::default() }))
     }
 
     fn admit(&mut self, flight: &Flight, now: Time) -> Decision {

@@ -20,12 +20,17 @@ pub(crate) trait Sink {
     fn mark_spent(&mut self, spent: &Spent);
     fn install(&mut self, catalog: &Catalog, epoch: u64, slots: SlotArray, at: Reading) -> bool;
     fn publish(&mut self, catalog: Catalog);
+    fn unusable_key(&self) -> Option<[u8; 32]> {
+        None
+    }
 }
 
 pub(crate) struct KeeperProcess {
     keeper: Keeper<SlotArray>,
     /// When the derivation that is under way began and will end.
     deriving: Option<(Time, Time, Catalog, EpochKey)>,
+    /// The same for a new key's first epoch.
+    deriving_first: Option<(Time, Option<SlotArray>)>,
 }
 
 pub(crate) struct Crashed;
@@ -69,7 +74,7 @@ impl KeeperProcess {
         });
         let catalog = state.catalog();
         let keeper = Keeper::new(state, first_slots, (sizing(), placement), new_key, now);
-        (Self { keeper, deriving: None }, catalog)
+        (Self { keeper, deriving: None, deriving_first: None }, catalog)
     }
 
     pub(crate) fn round(
@@ -85,6 +90,12 @@ impl KeeperProcess {
             let took = Duration::from_millis(now - began);
             keeper.installed(sink.install(&catalog, epoch, slots, reading), Some(took));
         }
+        if let Some((_, slots)) = self.deriving_first.take_if(|(end, _)| *end <= now) {
+            keeper.derived_first(slots);
+        }
+        if let Some(key) = sink.unusable_key() {
+            keeper.replace(&key, "its store says so");
+        }
         loop {
             let time = sink.time(reading);
             match keeper.step(time, dice.entropy()).unwrap() {
@@ -99,7 +110,8 @@ impl KeeperProcess {
                     self.deriving = Some((now, now + takes, catalog, key));
                 }
                 Action::DeriveFirst(public, key) => {
-                    keeper.derived_first(SlotArray::derive(key, &public).ok(), time.now);
+                    let end = now + dice.below_any(&[100, 100, 6000]);
+                    self.deriving_first = Some((end, SlotArray::derive(key, &public).ok()));
                 }
                 Action::InstallFirst(catalog, slots) => {
                     keeper.installed(sink.install(&catalog, 0, slots, reading), None);

@@ -13,6 +13,8 @@ pub(crate) struct Machine {
     booted: Time,
     /// How far the wall clock is ahead, in milliseconds.
     pub(crate) clock_error: i64,
+    /// Both clocks run slow by this many parts in a hundred.
+    pub(crate) slew: u64,
     /// The stored server state.
     pub(crate) disk: Option<Vec<u8>>,
     pub(crate) disk_fails_until: Time,
@@ -26,15 +28,21 @@ impl Machine {
     }
 
     pub(crate) fn read(&self, now: Time) -> Reading {
-        let wall = (1_800_000_000_000 + now).saturating_add_signed(self.clock_error);
+        let wall = (1_800_000_000_000 + now * (100 - self.slew) / 100)
+            .saturating_add_signed(self.clock_error);
         Reading {
-            boot: BootTime::from_millis(now - self.booted),
+            boot: BootTime::from_millis((now - self.booted) * (100 - self.slew) / 100),
             wall: WallTime::from_millis(wall),
         }
     }
 
     pub(crate) fn reboot(&mut self, now: Time) {
         (self.boots, self.booted) = (self.boots + 1, now);
+    }
+
+    /// The boot clock of a virtual machine stands still while its host sleeps.
+    pub(crate) fn skip(&mut self, length: Time, now: Time) {
+        self.booted = (self.booted + length).min(now);
     }
 
     pub(crate) fn break_disk(&mut self, now: Time, dice: &mut Dice) {

@@ -25,6 +25,11 @@ const FAULTS_END: Time = 100_000;
 const RECOVERED: Time = FAULTS_END + 25_000;
 const END: Time = RECOVERED + 15_000;
 const PIN: Pin = [1; 32];
+/// The clients that are special. The first reads no dates, as in earlier releases.
+const UNDATED: usize = 0;
+const SLOW: usize = 5;
+const STALLED_BOOT_CLOCK: usize = 6;
+const STALLED_WALL_CLOCK: usize = 7;
 
 /// One server or several.
 pub(crate) trait Deployment {
@@ -45,7 +50,7 @@ pub(crate) trait Deployment {
 pub(crate) struct Network<D> {
     deployment: D,
     dice: Dice,
-    clients: [(Client, Machine); 5],
+    clients: [(Client, Machine); 8],
     messages: Vec<Message>,
     /// Copies of flights, by arrival and message.
     in_transit: BTreeMap<Time, Vec<usize>>,
@@ -69,10 +74,12 @@ impl<D: Deployment> Network<D> {
             let machine = Machine::with_clock_error(error);
             (Client::new(Start::default(), machine.read(0)), machine)
         };
+        let mut clients = [0, 0, 1900, 5000, -5000, 0, 0, 0].map(client);
+        clients[SLOW].1.slew = 8;
         Self {
             deployment,
             dice,
-            clients: [0, 0, 1900, 5000, -5000].map(client),
+            clients,
             messages: Vec::new(),
             in_transit: BTreeMap::new(),
             verdicts: BTreeSet::new(),
@@ -84,7 +91,14 @@ impl<D: Deployment> Network<D> {
     pub(crate) fn run(mut self) -> BTreeSet<String> {
         for now in (0..END).step_by(TICK as usize) {
             self.deployment.tick(now, now < FAULTS_END, &mut self.dice);
-            if self.dice.one_in(6) {
+            // Either of a client's clocks may fail to count a wait, but not both.
+            if now % 8000 < 4000 {
+                self.clients[STALLED_BOOT_CLOCK].1.skip(TICK, now);
+                self.clients[STALLED_WALL_CLOCK].1.clock_error -= TICK as i64;
+            } else {
+                self.clients[STALLED_WALL_CLOCK].1.clock_error += TICK as i64;
+            }
+            if self.dice.one_in(4) {
                 self.send(now);
             }
             while let Some(copies) = self.in_transit.first_entry().filter(|it| *it.key() <= now) {
@@ -123,7 +137,8 @@ impl<D: Deployment> Network<D> {
             let arrival = now + self.dice.below_any(bounds);
             self.in_transit.entry(arrival).or_default().push(self.messages.len());
         }
-        let (sent, offer) = (attempt.send(reading.boot, false), Offer::of(ciphertext));
+        let offer = Offer { reads_dates: number != UNDATED, ..Offer::of(ciphertext) };
+        let sent = attempt.send(reading, false);
         let (client, history) = (number, Vec::new());
         self.messages.push(Message { client, sent, offer, secret, is_finished: false, history });
     }
@@ -159,7 +174,7 @@ impl<D: Deployment> Network<D> {
             answer: answer::decode(&answer::encode(verdict)).ok(),
         };
         let (client, machine) = &mut self.clients[message.client];
-        let outcome = message.sent.judge(handshake, machine.read(now).boot).ok();
+        let outcome = message.sent.judge(handshake, machine.read(now)).ok();
         if !std::mem::replace(&mut message.is_finished, true) {
             client.finish(&message.sent, outcome);
             // A clearance is a promise about the future, so keep testing it.
@@ -169,7 +184,11 @@ impl<D: Deployment> Network<D> {
         }
         message.history.push((now, verdict, outcome));
         message.assert_at_most_once();
-        self.verdicts.insert(format!("{verdict:?}"));
+        self.verdicts.insert(match (verdict, outcome) {
+            (Verdict::ClearDated(reason, _), Some(_)) => format!("Clear({reason:?})"),
+            (Verdict::ClearDated(..), None) => "Outdated".into(),
+            _ => format!("{verdict:?}"),
+        });
         self.accepted_after_recovery += u32::from(took_data && now >= RECOVERED);
     }
 }

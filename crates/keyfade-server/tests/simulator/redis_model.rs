@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use keyfade_core::time::WallTime;
 use keyfade_flight::admission::{Handling, KeyDigest, Tag};
-use keyfade_flight::cluster::{Announcement, Block, ClaimReport, Salt, ShardReport, SlotCount};
+use keyfade_flight::cluster::{
+    Announcement, Block, ClaimReport, Incarnation, Salt, ShardReport, ShardState, SlotCount, Visit,
+};
 
 const MAX_JUMP: Duration = Duration::from_secs(30);
 const MAX_STEP: Duration = Duration::from_millis(500);
@@ -30,6 +32,7 @@ struct Shard {
     incarnation: u64,
     now: WallTime,
     age: Duration,
+    visit: Option<Visit>,
     lease: Option<(Vec<u8>, WallTime)>,
     announced: Option<(Announcement, Vec<u8>)>,
     expires: WallTime,
@@ -42,6 +45,14 @@ struct Epoch {
     tags: BTreeSet<Tag>,
     slots: SlotCount,
     expires: WallTime,
+}
+
+impl Shard {
+    fn state(&self) -> ShardState {
+        let mut incarnation = Incarnation::default();
+        incarnation[..8].copy_from_slice(&self.incarnation.to_be_bytes());
+        ShardState { now: self.now, age: self.age, incarnation, visit: self.visit }
+    }
 }
 
 impl Model {
@@ -64,18 +75,37 @@ impl Model {
         self.set_clock(clock);
     }
 
-    pub(crate) fn survey(&mut self, number: usize, key: &KeyDigest, epoch: u64) -> ShardReport {
-        let Shard { now, age, incarnation, lease, announced, .. } = self.enter(number).clone();
+    pub(crate) fn survey(
+        &mut self,
+        number: usize,
+        key: &KeyDigest,
+        epoch: u64,
+        visit: Option<Visit>,
+    ) -> ShardReport {
+        let shard = self.enter(number);
+        shard.visit = visit.or(shard.visit);
+        let (state, Shard { now, incarnation, lease, announced, .. }) =
+            (shard.state(), shard.clone());
         let slots = [epoch, epoch + 1].map(|epoch| {
             let found = self.epochs.get(&(number, *key, epoch));
             found.filter(|it| it.incarnation == incarnation).map(|it| it.slots).unwrap_or_default()
         });
         let has_keeper = lease.is_some_and(|(_, until)| until > now);
-        ShardReport { now, age, slots, has_keeper, announcement: announced.map(|it| it.0) }
+        ShardReport { number, state, slots, has_keeper, announcement: announced.map(|it| it.0) }
     }
 
-    pub(crate) fn install(&mut self, block: Block, salt: &Salt, sealed: &[u8]) -> bool {
-        let Shard { now, incarnation, .. } = *self.enter(block.shard());
+    pub(crate) fn install(
+        &mut self,
+        block: Block,
+        destination: Incarnation,
+        salt: &Salt,
+        sealed: &[u8],
+    ) -> bool {
+        let shard = self.enter(block.shard());
+        let Shard { now, incarnation, .. } = *shard;
+        if shard.state().incarnation != destination {
+            return false;
+        }
         let name = (block.shard(), block.key, block.epoch);
         self.epochs.retain(|found, epoch| *found != name || epoch.incarnation == incarnation);
         let is_there =
@@ -101,8 +131,10 @@ impl Model {
         slots: &[u32],
         handling: Handling,
     ) -> ClaimReport {
-        let Shard { now, age, incarnation, .. } = *self.enter(block.shard());
-        let mut report = ClaimReport { now, age, salt: None, replayed: false, slot: None };
+        let shard = self.enter(block.shard());
+        let Shard { now, incarnation, .. } = *shard;
+        let mut report =
+            ClaimReport { state: shard.state(), salt: None, replayed: false, slot: None };
         let epoch = self.epochs.get_mut(&(block.shard(), block.key, block.epoch));
         let Some(epoch) = epoch.filter(|it| it.incarnation == incarnation) else { return report };
         report.salt = epoch.salts.get(&block.number).copied();

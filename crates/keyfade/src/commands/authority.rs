@@ -10,6 +10,7 @@ use keyfade_authority::{AuthorityOptions, Issuer, PUBLIC_FILE, Register, Service
 use keyfade_identity::{Identity, Periods, Scheme};
 
 use crate::failure::Failure;
+use crate::listeners;
 use crate::{runtime, streams, terminal, units};
 
 #[derive(clap::Subcommand)]
@@ -186,8 +187,13 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
 fn serve(Serve { directory, listen }: Serve) -> Result<(), Failure> {
     let service = Service::new(open(&directory)?)?;
     runtime::block_on(async {
-        let listeners = runtime::listen(&listen).await?;
-        runtime::serve_until_stopped(listeners, |listeners| service.run(listeners)).await
+        let (bound, mut signals) = (listeners::listen(&listen).await?, runtime::Signals::new()?);
+        listeners::announce("listening on", &listeners::addresses_of(&bound));
+        runtime::report_ready();
+        tokio::select! {
+            _ = service.run(bound) => Ok(()),
+            _ = signals.stop() => Ok(()),
+        }
     })
 }
 

@@ -1,3 +1,4 @@
+use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -6,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use keyfade_core::hosts;
 use keyfade_net::{Client, tunnel};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Stdin, Stdout};
@@ -14,10 +16,13 @@ use tokio::sync::Notify;
 use super::read_server_key;
 use super::timer_options::TimerOptions;
 use crate::failure::Failure;
-use crate::runtime::{self, Hangups};
+use crate::runtime::{self, Hangups, Signals, Stop};
+use crate::{listeners, units};
 
 /// The longest that a finished command waits for a key refresh.
 const SETTLE: Duration = Duration::from_secs(10);
+/// The longest that a stopping tunnel waits for its cache to be written.
+const LAST_SAVE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -45,9 +50,12 @@ pub(crate) struct Arguments {
     /// Where to keep fetched keys [default: $XDG_CACHE_HOME/keyfade, else ~/.cache/keyfade]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
-    /// Carry every connection to this local HOST:PORT, in place of standard input and output
+    /// Carry every connection to this local HOST:PORT or unix:PATH, in place of standard input and output
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// How long open connections get to finish after SIGTERM
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = units::parse_duration, requires = "listen")]
+    drain: Duration,
     /// Use QUIC, which saves the round trip of TCP's handshake; the server needs --quic too
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "always", ignore_case = true)]
     quic: Option<Quic>,
@@ -110,19 +118,53 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(name) = arguments.server_name {
         builder = builder.server_name(name);
     }
-    if let Some(directory) = arguments.cache.or_else(default_cache) {
-        builder = builder.cache_directory(directory);
-    }
-    let client = builder.build()?;
+    let client = builder.cache_directory(arguments.cache.unwrap_or_else(default_cache)).build()?;
 
     runtime::block_on(async {
-        let Some(address) = arguments.listen else { return join_standard_streams(client).await };
-        let listeners = runtime::listen(&address).await?;
-        let reloading = Hangups::new()?.reload_with(|| client.reload());
-        let serve =
-            async |listeners| tokio::join!(tunnel::forward(client.clone(), listeners), reloading);
-        runtime::serve_until_stopped(listeners, serve).await
+        match arguments.listen {
+            Some(address) => forward(client, &address, arguments.drain).await,
+            None => join_standard_streams(client).await,
+        }
     })
+}
+
+impl Arguments {
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.listen.is_some()
+    }
+}
+
+async fn forward(client: Client, address: &str, drain: Duration) -> Result<(), Failure> {
+    let (forwarder, mut signals) = (tunnel::Forwarder::new(client.clone()), Signals::new()?);
+    let reloading = Hangups::new()?.reload_with(|| Ok(client.reload()?));
+    let mut forwarding: Pin<Box<dyn Future<Output = Infallible>>> = match hosts::unix_path(address)
+    {
+        Some(path) => {
+            let listener = listeners::listen_unix(path.as_ref())?;
+            tracing::info!("listening on {address}");
+            Box::pin(forwarder.clone().run_unix(listener))
+        }
+        None => {
+            let bound = listeners::listen(address).await?;
+            listeners::announce("listening on", &listeners::addresses_of(&bound));
+            Box::pin(forwarder.clone().run(bound))
+        }
+    };
+    runtime::report_ready();
+    let stop = tokio::select! {
+        never = &mut forwarding => match never {},
+        never = reloading => match never {},
+        stop = signals.stop() => stop,
+    };
+    if stop == Stop::Gracefully {
+        tokio::select! {
+            never = forwarding => match never {},
+            () = runtime::drain_within(drain, forwarder.drain(), || forwarder.connections()) => {}
+            _ = signals.stop() => return Ok(()),
+        }
+        let _ = tokio::time::timeout(LAST_SAVE, client.settle()).await;
+    }
+    Ok(())
 }
 
 async fn join_standard_streams(client: Client) -> Result<(), Failure> {
@@ -149,10 +191,13 @@ async fn join_standard_streams(client: Client) -> Result<(), Failure> {
     Ok(result?)
 }
 
-fn default_cache() -> Option<PathBuf> {
+/// A user without a home, as in a container, gets the root directory, as at a login.
+fn default_cache() -> PathBuf {
     let named =
         std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("keyfade"))
+    named
+        .unwrap_or_else(|| std::env::home_dir().unwrap_or("/".into()).join(".cache"))
+        .join("keyfade")
 }
 
 /// Standard input whose first read takes what is waiting at once. Tokio's reads on another thread,

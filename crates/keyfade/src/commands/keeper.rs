@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 
 use super::server_options::{Load, Restart, StoreOptions};
 use crate::failure::Failure;
+use crate::listeners::Inherited;
 use crate::monitor::{self, Monitored};
 use crate::process;
 use crate::runtime::{self, Signals};
@@ -51,13 +52,15 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     };
 
     runtime::block_on(async {
-        let monitor = arguments.monitor.bind().await?;
+        runtime::Hangups::new()?;
+        let monitor = arguments.monitor.bind(&mut Inherited::default()).await?;
         let lock = lock_for_serving(&directory)?;
         keyfade_net::internal::make_self_signed(&directory)?;
         let start = || ClusterKeeper::start(settings, lock, address);
         let keeper = process::with_spinner("preparing the key", start)?;
         let mut signals = Signals::new()?;
         tracing::info!("keeping the cluster; make each server's directory with --add-server");
+        runtime::report_ready();
         tokio::select! {
             never = monitor.serve(keeper) => match never {},
             _ = signals.stop() => Ok(()),
@@ -70,11 +73,9 @@ impl Monitored for ClusterKeeper {
         prometheus::of_schedule(&self.metrics())
     }
 
-    fn trouble(&self) -> Option<String> {
-        self.trouble()
-    }
+    const CHECKS: &[&str] = &["/health", "/health/early-data"];
 
-    fn early_data_trouble(&self) -> Option<String> {
+    async fn trouble(&self, _: &str) -> Option<String> {
         self.trouble()
     }
 }

@@ -65,7 +65,7 @@ impl StoreOptions {
 /// What to do to the key at one start.
 #[derive(clap::Args)]
 pub(crate) struct Restart {
-    /// Believe the clock at this start, however many epochs that erases
+    /// Believe the clock at this start without waiting, however many epochs that erases
     #[arg(long)]
     pub(super) trust_clock: bool,
     /// Retire the key at this start and make a new one, which clients then fetch

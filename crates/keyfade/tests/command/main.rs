@@ -2,6 +2,7 @@
 
 mod authority;
 mod crash;
+mod deploys;
 mod devices;
 mod faults;
 mod files;
@@ -16,7 +17,9 @@ mod messages;
 mod mistakes;
 mod names;
 mod operations;
+mod overload;
 mod quic;
+mod routes;
 #[path = "../support/mod.rs"]
 mod support;
 mod traitors;

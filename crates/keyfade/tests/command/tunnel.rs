@@ -148,7 +148,7 @@ fn a_dead_upstream_fails_the_connection_and_not_the_server() {
     let scratch = Scratch::new();
     let server = scratch.serve(&reserved.local_addr().unwrap().to_string(), "");
     for _ in 0..2 {
-        scratch.run(&server.connect(), b"pay").ends(6, "may or may not have been delivered");
+        scratch.run(&server.connect(), b"pay").ends(1, "nothing was delivered");
         server.logs("the upstream is down");
     }
     let nobody =

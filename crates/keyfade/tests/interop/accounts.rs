@@ -22,6 +22,18 @@ fn as_root(script: &str) -> Ran {
 }
 
 #[test]
+fn a_container_s_user_can_use_an_empty_volume_that_it_does_not_own() {
+    as_root(
+        r#"mkdir -m 2777 state key; mkdir -m 700 key/lost+found
+        owner keyfade keygen -o key --window 1d
+        owner sh -c 'keyfade serve --listen 127.0.0.1:0 --to 127.0.0.1:1 --state state --store file \
+            --rate 1 2>log & until grep -q listening log; do kill -0 $! || exit 1; sleep 0.05; done
+            kill $!; wait $!'
+        test -z "$(find state key -mindepth 1 -perm /077)""#,
+    );
+}
+
+#[test]
 fn a_run_by_root_never_locks_the_owner_out() {
     as_root(
         r#"owner keyfade keygen -o key --window 1d

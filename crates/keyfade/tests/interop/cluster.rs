@@ -26,21 +26,10 @@ fn splitter(servers: Vec<String>) -> String {
             for position in turn..turn + sockets.len() {
                 (&sockets[position % sockets.len()]).write_all(&flight[..len]).unwrap();
             }
-            std::thread::spawn(move || join(&client, &sockets[0]));
+            std::thread::spawn(move || splice(&client, &sockets[0]));
         }
     });
     address
-}
-
-pub(crate) fn join(client: &TcpStream, server: &TcpStream) {
-    std::thread::scope(|threads| {
-        for (mut from, mut to) in [(client, server), (server, client)] {
-            threads.spawn(move || {
-                let _ = std::io::copy(&mut from, &mut to);
-                to.shutdown(std::net::Shutdown::Write)
-            });
-        }
-    });
 }
 
 fn total(servers: &[Member], name: &str) -> usize {

@@ -14,13 +14,13 @@ const PUMP: &str = "--cert pump.pem --cert-key pump-key.pem";
 const FLEET: &str = "--proxy-protocol=v2 --client-ca ca.pem --crl crl.pem --quic";
 
 /// It logs each request's client name, verification result and address.
-struct Nginx {
+pub(crate) struct Nginx {
     child: Child,
-    address: String,
+    pub(crate) address: String,
 }
 
 impl Nginx {
-    fn start(scratch: &Scratch) -> Self {
+    pub(crate) fn start(scratch: &Scratch) -> Self {
         let address = fixed_address();
         let paths = ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"]
             .map(|it| format!("{it}_temp_path temp;"));

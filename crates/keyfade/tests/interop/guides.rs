@@ -17,7 +17,7 @@ const NOT_RUN: [&str; 8] = [
 ];
 const PORTS: [&str; 5] = ["6379", "8080", "8443", "8444", "9000"];
 
-/// `start` replaces the last server of the same kind, and waits until this one is ready.
+/// `start` replaces the last server of the same kind, unless it takes over, and waits until this one is ready.
 const PRELUDE: &str = r#"
 set -eo pipefail; shopt -s expand_aliases
 export HOME=$PWD PYTHONUNBUFFERED=1 KEYFADE_PASSPHRASE_FILE=$PWD/passphrase
@@ -25,7 +25,7 @@ trap 'set +e; kill -9 $(jobs -p); gpgconf --kill all' EXIT
 trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 declare -A running
 start() {
-    if [[ ${running[$1 $2]} ]]; then kill -9 ${running[$1 $2]}; wait ${running[$1 $2]} || rm -rf state cache; fi
+    if [[ ${running[$1 $2]} && $* != *--take-over* ]]; then kill -9 ${running[$1 $2]}; wait ${running[$1 $2]} || rm -rf state cache; fi
     local log=$(mktemp -p .)
     "$@" >"$log" 2>&1 &
     running[$1 $2]=$!
@@ -99,6 +99,18 @@ fn certificates() {
 fn operations() {
     let service = "start python3 -m http.server --bind 127.0.0.1 8080";
     assert!(follow("docs/operations.md", service).contains("200 OK"));
+}
+
+#[test]
+fn routes() {
+    let guide = include_str!("../../../../docs/routes.md");
+    let config = guide.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let preparation = format!(
+        "start python3 -m http.server --bind 127.0.0.1 8080
+        openssl req -x509 -newkey ed25519 -nodes -subj /CN=fleet -keyout ca.key -out fleet-ca.pem
+        grep -v proxy-protocol >keyfade.toml <<END\n{config}END"
+    );
+    assert!(follow("docs/routes.md", &preparation).contains("200 OK"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod accounts;
 mod age;
 mod cluster;
+mod deploys;
 mod devices;
 mod disk_faults;
 mod gnupg;

@@ -55,12 +55,14 @@ fn a_capture_shows_standard_quic_0_rtt() {
 #[test]
 fn systemd_accepts_the_units() {
     let scratch = Scratch::new();
-    for unit in ["keyfade-serve", "keyfade-keeper"] {
-        let path = format!("{}/../../contrib/systemd/{unit}@.service", env!("CARGO_MANIFEST_DIR"));
+    for (unit, kind) in
+        [("keyfade-serve", "service"), ("keyfade-serve", "socket"), ("keyfade-keeper", "service")]
+    {
+        let path = format!("{}/../../contrib/systemd/{unit}@.{kind}", env!("CARGO_MANIFEST_DIR"));
         let text = fs::read_to_string(path).unwrap();
         let installed = text.replace("/usr/local/bin/keyfade", env!("CARGO_BIN_EXE_keyfade"));
-        fs::write(scratch.path(&format!("{unit}@.service")), installed).unwrap();
-        let verify = format!("systemd-analyze verify ./{unit}@web.service");
+        fs::write(scratch.path(&format!("{unit}@.{kind}")), installed).unwrap();
+        let verify = format!("systemd-analyze verify ./{unit}@web.{kind}");
         assert!(!scratch.run(&verify, b"").ends(0, "").stderr.contains(unit));
     }
 }

@@ -49,6 +49,11 @@ impl Node {
         scratch.run(&format!("redis-cli -p {} {command}", self.port), b"").ends(0, "").text()
     }
 
+    pub(crate) fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
+    }
+
     pub(crate) fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -74,7 +79,7 @@ impl Drop for Node {
 /// A server of a cluster, which can be started again at the same address.
 pub(crate) struct Member {
     line: String,
-    state: String,
+    pub(crate) state: String,
     pub(crate) address: String,
     pub(crate) metrics: String,
     pub(crate) process: Option<Listening>,
@@ -104,6 +109,12 @@ impl Member {
     pub(crate) fn restart(&mut self, scratch: &Scratch) {
         self.process = None;
         self.process = Some(scratch.listen_at(&self.line, &self.address));
+    }
+
+    /// Returns the process that now drains.
+    pub(crate) fn take_over(&mut self, scratch: &Scratch) -> Option<Listening> {
+        self.process
+            .replace(scratch.listen_at(&format!("{} --take-over", self.line), &self.address))
     }
 
     pub(crate) fn client(&self, scratch: &Scratch) -> keyfade_net::Client {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_core::time::WallTime;
 use keyfade_flight::admission::Handling::{Accept, Erase, Record};
-use keyfade_flight::cluster::{Announcement, Block, SHARDS};
+use keyfade_flight::cluster::{Announcement, Block, Incarnation, SHARDS, ShardState, Visit};
 use keyfade_flight::schedule::{Schedule, Timing};
 use keyfade_server::redis::{Address, Redis};
 
@@ -38,6 +38,20 @@ fn stop_clock_at(scratch: &Scratch, time: WallTime) {
     fs::rename(scratch.path("next-time"), scratch.path("time")).unwrap();
 }
 
+/// Each shard's latest incarnation, as Redis and as the model name it.
+#[derive(Default)]
+struct Names([[Incarnation; 2]; SHARDS]);
+
+impl Names {
+    /// Both must start a new incarnation at the same time.
+    fn translate(&mut self, shard: usize, real: &mut ShardState, modelled: &ShardState) {
+        let latest = [real.incarnation, modelled.incarnation];
+        let [real_before, modelled_before] = std::mem::replace(&mut self.0[shard], latest);
+        assert_eq!(real_before == latest[0], modelled_before == latest[1]);
+        real.incarnation = modelled.incarnation;
+    }
+}
+
 #[tokio::test]
 async fn the_model_answers_as_the_real_scripts_do() {
     let (scratch, mut dice, mut now) = (Scratch::new(), Dice::new(0), START);
@@ -50,22 +64,33 @@ async fn the_model_answers_as_the_real_scripts_do() {
     let (schedule, mut seen) = (Schedule { start: START, timing }, BTreeSet::new());
     model.set_clock(now);
 
-    let mut must_survey = true;
+    let (mut must_survey, mut names) = (true, Names::default());
     for step in 0..3000 {
         let epoch = (schedule.first_ahead(now) + 1).saturating_sub(dice.below_any(&[3, 3, 6]));
         let block =
             Block { key: KEY, schedule, epoch, number: dice.pick(&[0, 1, 16]), len: BLOCK_LEN };
         match if std::mem::take(&mut must_survey) { 0 } else { dice.below(200) } {
             0..10 => {
-                let expected = (0..SHARDS).map(|shard| Ok(model.survey(shard, &KEY, epoch)));
-                assert_eq!(redis.survey(&KEY, epoch).await, Vec::from_iter(expected), "{step}");
+                let visit = dice.one_in(3).then_some(Visit { key: KEY, time: now + TICK });
+                for (shard, real) in redis.survey(&KEY, epoch, visit).await.into_iter().enumerate()
+                {
+                    let (mut real, expected) =
+                        (real.unwrap(), model.survey(shard, &KEY, epoch, visit));
+                    names.translate(shard, &mut real.state, &expected.state);
+                    assert_eq!(real, expected, "{step}");
+                }
                 assert_eq!(redis.catalog().await.unwrap(), model.catalog(), "{step}");
             }
             10..50 => {
                 let salt = *dice.entropy().draw();
                 let sealed = *dice.entropy().draw::<{ SLOT_LEN * BLOCK_LEN as usize }>();
-                let expected = model.install(block, &salt, &sealed);
-                assert_eq!(redis.install(block, &salt, &sealed).await, Ok(expected), "{step}");
+                let [real, modelled] = names.0[block.shard()];
+                let expected = model.install(block, modelled, &salt, &sealed);
+                assert_eq!(
+                    redis.install(block, real, &salt, &sealed).await,
+                    Ok(expected),
+                    "{step}"
+                );
                 seen.insert(format!("install {expected}"));
             }
             50..150 => {
@@ -74,8 +99,9 @@ async fn the_model_answers_as_the_real_scripts_do() {
                 let slots = [(); 2].map(|()| block.number * BLOCK_LEN + 1 + dice.below(4) as u32);
                 let expected = model.claim(block, &tag, &slots, handling);
                 let found = [expected.salt.is_some(), expected.replayed, expected.slot.is_some()];
-                let real = redis.claim(block, &tag, &slots, SLOT_LEN, handling).await;
-                assert_eq!(real, Ok(expected), "{step}");
+                let mut real = redis.claim(block, &tag, &slots, SLOT_LEN, handling).await.unwrap();
+                names.translate(block.shard(), &mut real.state, &expected.state);
+                assert_eq!(real, expected, "{step}");
                 seen.insert(format!("claim {found:?}"));
             }
             150..160 => {

@@ -33,7 +33,7 @@ fn a_redis_that_would_remember_or_evict_is_refused() {
         ("--appendonly yes".into(), "append-only file"),
         ("--maxmemory-policy allkeys-lru".into(), "may evict"),
         ("--requirepass secret".into(), "refuses the login"),
-        ("--rename-command CONFIG other".into(), "must allow INFO, CONFIG GET"),
+        ("--rename-command INFO other".into(), "must allow INFO"),
         (format!("--replicaof 127.0.0.1 {}", good.port), "is a replica"),
     ] {
         let node = Node::start(&scratch, &options);
@@ -100,13 +100,11 @@ fn a_flight_that_redis_took_before_it_failed_is_neither_accepted_nor_cleared() {
             eventually("the loss", || metric(&servers[1].metrics, "epoch_fill_ratio") == 1.0);
             servers[1].reports("ok\n");
             second.write_all(&flight[..len]).unwrap();
-            cluster::join(&socket, &second);
+            splice(&socket, &second);
             assert_eq!(sending.join().unwrap(), Err(ErrorKind::DeliveryUnknown), "{fault}");
         });
-        assert_eq!(
-            metric(&servers[1].metrics, r#"flights_refused_total{reason="record_lost"}"#),
-            1.0
-        );
+        assert_eq!(metric(&servers[1].metrics, "replay_record_lost"), 1.0);
+        assert_eq!(get(&servers[1].metrics, "/health/slots").0, 503);
         traffic.assert_at_most_once();
     }
 }
@@ -224,7 +222,9 @@ async fn a_block_that_comes_after_its_flights_could_be_cleared_is_refused() {
     let node = Node::start(&scratch, "");
     let address = Store::redis(&node.url()).unwrap().redis_address().unwrap();
     let redis = Redis::new(address, b"cluster");
-    let now = redis.survey(&[0; 32], 0).await.remove(0).unwrap().now;
+    let shards = redis.survey(&[0; 32], 0, None).await;
+    let state = |shard: usize| shards[shard].as_ref().unwrap().state;
+    let now = state(0).now;
     let timing = Timing::new(HOUR, HOUR / 60).unwrap();
     let cases = [
         (0, Duration::ZERO, true),
@@ -235,7 +235,9 @@ async fn a_block_that_comes_after_its_flights_could_be_cleared_is_refused() {
     for (key, (epoch, age, fits)) in (0..).zip(cases) {
         let schedule = Schedule { start: now - age, timing };
         let block = Block { key: [key; 32], schedule, epoch, number: 0, len: 1 };
-        assert_eq!(redis.install(block, &[0; 16], b"slot").await, Ok(fits), "{epoch} {age:?}");
+        let install = |destination| redis.install(block, destination, &[0; 16], b"slot");
+        assert_eq!(install([b'0'; 32]).await, Ok(false));
+        assert_eq!(install(state(block.shard()).incarnation).await, Ok(fits), "{epoch} {age:?}");
     }
 }
 

@@ -59,6 +59,8 @@ impl Scratch {
             .env("SSL_CERT_FILE", self.path("trusted.pem"))
             .env("XDG_CACHE_HOME", self.path("cache"));
         command.env("GNUPGHOME", self.path("gnupg")).env_remove("KEYFADE_PASSPHRASE_FILE");
+        // Some tests read a server's memory or trace its calls.
+        command.env("KEYFADE_ALLOW_DEBUGGER", "1");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -124,6 +126,12 @@ impl Ran {
 }
 
 impl Listening {
+    /// For a command whose log goes elsewhere.
+    #[allow(dead_code, reason = "not every test program needs it")]
+    pub(crate) fn unlogged(child: Child) -> Self {
+        Self { child, address: String::new(), log: mpsc::channel().1 }
+    }
+
     /// Waits for the next log line that contains `text`.
     #[track_caller]
     pub(crate) fn logs(&self, text: &str) -> String {
@@ -180,4 +188,16 @@ pub(crate) fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
         BufReader::new(input).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
     });
     receiver
+}
+
+/// Copies both ways until both have closed.
+pub(crate) fn splice(client: &TcpStream, server: &TcpStream) {
+    std::thread::scope(|threads| {
+        for (mut from, mut to) in [(client, server), (server, client)] {
+            threads.spawn(move || {
+                let _ = std::io::copy(&mut from, &mut to);
+                to.shutdown(std::net::Shutdown::Write)
+            });
+        }
+    });
 }

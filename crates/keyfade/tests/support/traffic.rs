@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use keyfade_net::{Client, EarlyData, ErrorKind, ServerKey};
+use keyfade_net::{AnyStream, Client, ClientBuilder, EarlyData, Error, ErrorKind, ServerKey};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
 
 use super::{DEADLINE, Scratch};
 
@@ -46,17 +47,38 @@ impl Traffic {
     }
 
     pub(crate) fn send(&self, client: &Client) -> Outcome {
+        self.send_over(client, false)
+    }
+
+    pub(crate) fn send_over(&self, client: &Client, quic: bool) -> Outcome {
         let number = self.next.fetch_add(1, SeqCst);
-        let outcome = self.runtime.block_on(async {
-            let mut stream = client.connect(&number.to_be_bytes()).await.map_err(|it| it.kind())?;
-            let echo = stream.read_u64().await.map_err(|_| ErrorKind::DeliveryUnknown)?;
-            assert_eq!(echo, number);
-            let _ = stream.shutdown().await;
-            Ok(stream.early_data())
-        });
+        let outcome = self.runtime.block_on(exchange(client, quic, number));
         self.runtime.block_on(client.settle());
         self.outcomes.lock().unwrap().push((number, outcome));
         outcome
+    }
+
+    /// Starts this many requests a second for so many seconds, however slowly they are answered.
+    #[allow(dead_code, reason = "not every test program floods")]
+    pub(crate) fn burst(
+        &self,
+        client: &Client,
+        quic: bool,
+        rate: u32,
+        seconds: u32,
+    ) -> Vec<Outcome> {
+        let ended = self.runtime.block_on(async {
+            let (mut requests, mut ticks) =
+                (JoinSet::new(), tokio::time::interval(Duration::from_secs(1) / rate));
+            for _ in 0..rate * seconds {
+                let (client, number) = (client.clone(), self.next.fetch_add(1, SeqCst));
+                ticks.tick().await;
+                requests.spawn(async move { (number, exchange(&client, quic, number).await) });
+            }
+            requests.join_all().await
+        });
+        self.outcomes.lock().unwrap().extend(&ended);
+        ended.into_iter().map(|(_, outcome)| outcome).collect()
     }
 
     /// A relay to `server` whose connections each come from another loopback address, as in a flood that
@@ -81,19 +103,40 @@ impl Traffic {
 
     /// Keeps each client sending, at most 25 requests a second, while `events` happen.
     pub(crate) fn during(&self, clients: &[Client], events: impl FnOnce()) -> Vec<Outcome> {
+        self.repeat(clients.len(), |number| _ = self.send(&clients[number]), events)
+    }
+
+    /// The same over TCP and QUIC, with a new client for each request.
+    pub(crate) fn during_fresh(
+        &self,
+        client: impl Fn(bool) -> ClientBuilder + Sync,
+        events: impl FnOnce(),
+    ) -> Vec<Outcome> {
+        let send = |number| {
+            _ = self.send_over(&client(number == 1).quic(number == 1).build().unwrap(), number == 1)
+        };
+        self.repeat(2, send, events)
+    }
+
+    fn repeat(
+        &self,
+        senders: usize,
+        send: impl Fn(usize) + Sync,
+        events: impl FnOnce(),
+    ) -> Vec<Outcome> {
         struct StopOnDrop<'a>(&'a AtomicBool);
         impl Drop for StopOnDrop<'_> {
             fn drop(&mut self) {
                 self.0.store(true, SeqCst);
             }
         }
-        let (first, stop) = (self.count(), &AtomicBool::new(false));
+        let (first, stop, send) = (self.count(), &AtomicBool::new(false), &send);
         std::thread::scope(|threads| {
             let _stop = StopOnDrop(stop);
-            for client in clients {
+            for number in 0..senders {
                 threads.spawn(move || {
                     while !stop.load(SeqCst) {
-                        let _ = self.send(client);
+                        send(number);
                         std::thread::sleep(Duration::from_millis(40));
                     }
                 });
@@ -162,11 +205,30 @@ impl Traffic {
     }
 }
 
+async fn exchange(client: &Client, quic: bool, number: u64) -> Outcome {
+    let request = number.to_be_bytes();
+    let stream = match quic {
+        true => client.connect_quic(&request).await.map(AnyStream::Quic),
+        false => client.connect(&request).await.map(AnyStream::Tcp),
+    };
+    let mut stream = stream.map_err(|error| error.kind())?;
+    let kind = |error: std::io::Error| {
+        error.downcast::<Error>().map_or(ErrorKind::DeliveryUnknown, |it| it.kind())
+    };
+    assert_eq!(stream.read_u64().await.map_err(kind)?, number);
+    let _ = stream.shutdown().await;
+    Ok(stream.early_data())
+}
+
 impl Scratch {
     /// A client with the `server.pub` in `state`.
     pub(crate) fn client(&self, address: &str, state: &str) -> Client {
+        self.client_builder(address, state).build().unwrap()
+    }
+
+    pub(crate) fn client_builder(&self, address: &str, state: &str) -> ClientBuilder {
         let key = std::fs::read(self.path(state).join("server.pub")).unwrap();
-        Client::builder(address).server_key(ServerKey::from_text(&key).unwrap()).build().unwrap()
+        Client::builder(address).server_key(ServerKey::from_text(&key).unwrap())
     }
 }
 
