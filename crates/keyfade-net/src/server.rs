@@ -139,12 +139,13 @@ impl Server {
         while stream.handshake().await.map_err(Error::handshake)? == Pause::NeedsVerdict {
             let ssl = stream.engine().ssl();
             let offer = tls::server::offer(ssl).expect("OpenSSL pauses only for a flight");
-            let decision = self.decide(offer, &credentials, source).await?;
+            let decision = self.decide(&offer, &credentials, source).await?;
             credentials.tls.resume(ssl, decision).or_fail()?;
         }
         stream.push();
 
         let handshake = Handshake::of(stream.engine().ssl());
+        tls::server::forget_hello(stream.engine().ssl());
         let admitted = self.identify(&mut stream, &handshake, &credentials).await?;
         if handshake.wants_key {
             return self.serve_key(stream, &credentials).await.map(|()| None);

@@ -77,10 +77,12 @@ struct Shared {
     streams: mpsc::Sender<(QuicStream, Admitted)>,
 }
 
-/// quinn's `handshake_data`, once the server's first flight is written.
-struct HandshakeData {
-    handshake: Handshake,
-    finished: bool,
+/// What one handshake's task shares with its session.
+#[derive(Default)]
+struct Progress {
+    early_limit: Arc<EarlyLimit>,
+    /// The handshake once the server's first flight is written, and whether it has finished.
+    seen: Mutex<Option<(Arc<Handshake>, bool)>>,
 }
 
 impl Server {
@@ -322,36 +324,35 @@ impl Shared {
             local: SocketAddr::new(local, self.address.port()),
             confirmed,
         };
-        let early_limit = Arc::<EarlyLimit>::default();
-        let answering = self.answer(incoming, &mut pending, &early_limit);
-        let (connecting, data, credentials) =
-            timeout_at(deadline, answering).await.map_err(failed)??;
+        let progress = Arc::<Progress>::default();
+        let answering = self.answer(incoming, &mut pending, &progress);
+        let (connecting, credentials) = timeout_at(deadline, answering).await.map_err(failed)??;
+        let (first, _) =
+            lock(&progress.seen).clone().ok_or_else(|| failed("TLS has not answered"))?;
         let (connection, handshake) =
             connecting.into_0rtt().map_err(|_| failed("quinn gave no connection"))?;
         let mut stream = QuicStream::new(connection.clone(), addresses);
-        stream.report(data.handshake.early_data);
-        stream.early_limit = early_limit;
+        stream.report(first.early_data);
+        stream.early_limit = progress.early_limit.clone();
 
         let finishing = async {
             let _ = timeout_at(deadline, handshake).await;
             drop(pending);
-            let data =
-                connection.handshake_data().and_then(|data| data.downcast::<HandshakeData>().ok());
-            if let Some(data) = data.filter(|data| data.finished) {
+            if let Some((finished, true)) = lock(&progress.seen).clone() {
                 confirm.send_replace(true);
                 self.widen(connection.clone());
-                return Ok(data.handshake);
+                return Ok(finished);
             }
             let error = connection.close_reason().map_or(failed("the peer took too long"), failed);
             connection.close(ABORTED, b"");
             Err(error)
         };
-        if data.handshake.early_data == EarlyData::Accepted {
+        if first.early_data == EarlyData::Accepted {
             let (passed, finished) =
-                tokio::join!(self.pass_on(stream, &data.handshake, &credentials), finishing);
+                tokio::join!(self.pass_on(stream, &first, &credentials), finishing);
             return passed.and(finished.map(drop));
         }
-        self.pass_on(stream, &finishing.await?, &credentials).await
+        self.pass_on(stream, &*finishing.await?, &credentials).await
     }
 
     /// Gives a client that is let in the key, or gives its stream to the application.
@@ -381,8 +382,8 @@ impl Shared {
         &self,
         incoming: Incoming,
         pending: &mut PendingHello,
-        early_limit: &Arc<EarlyLimit>,
-    ) -> Result<(Connecting, HandshakeData, Arc<Credentials>), Error> {
+        progress: &Arc<Progress>,
+    ) -> Result<(Connecting, Arc<Credentials>), Error> {
         let source = match incoming.remote_address_validated() {
             true => Source::Address(incoming.remote_address().ip()),
             false => Source::Unproved,
@@ -396,7 +397,7 @@ impl Shared {
 
         // quinn has the first datagram already, so a hello that it may complete is decided first.
         let decided = match pending.hello_if_complete() {
-            Some(hello) => Some(self.decide(&hello, source, &setup, early_limit).await?),
+            Some(hello) => Some(self.decide(&hello, source, &setup, progress).await?),
             None => None,
         };
         let mut connecting = incoming.accept_with(Arc::new(config)).map_err(failed)?;
@@ -404,15 +405,15 @@ impl Shared {
         let credentials = match decided {
             Some(credentials) => credentials,
             None => tokio::select! {
-                Some(hello) = pending.hello() => self.decide(&hello, source, &setup, early_limit).await?,
+                Some(hello) = pending.hello() => self.decide(&hello, source, &setup, progress).await?,
                 ended = &mut connecting => {
                     return Err(ended.map_or_else(failed, |_| failed("the hello was unreadable")));
                 }
             },
         };
         pending.release();
-        let data = connecting.handshake_data().await.map_err(failed)?;
-        Ok((connecting, *data.downcast().expect("`describe` makes it"), credentials))
+        connecting.handshake_data().await.map_err(failed)?;
+        Ok((connecting, credentials))
     }
 
     /// Chooses the hello's route, decides its flight if it has one, and gives both to `setup`.
@@ -421,7 +422,7 @@ impl Shared {
         hello: &[u8],
         source: Source,
         setup: &Setup,
-        early_limit: &Arc<EarlyLimit>,
+        progress: &Arc<Progress>,
     ) -> Result<Arc<Credentials>, Error> {
         let entrance = lock(&self.entrance).clone();
         let credentials = self.server.route_for(hello, &entrance)?;
@@ -434,15 +435,19 @@ impl Shared {
         let resume = Box::new(move |ssl: &SslRef| {
             // A decision is used once, and only for the flight that OpenSSL itself has read.
             lock(&decided).take().is_some_and(|(decision, offer)| {
-                tls::server::offer(ssl) == Some(&offer) && context.resume(ssl, decision).is_ok()
+                tls::server::offer(ssl).as_deref() == Some(&offer)
+                    && context.resume(ssl, decision).is_ok()
             })
         });
-        let early_limit = credentials.policy.requires_certificate().then(|| early_limit.clone());
-        setup.decide(ssl, Role::Server { resume, describe, early_limit });
+        let early_limit =
+            credentials.policy.requires_certificate().then(|| progress.early_limit.clone());
+        let progress = Arc::downgrade(progress);
+        let observe = Box::new(move |ssl: &SslRef, is_finished| {
+            if let Some(progress) = progress.upgrade() {
+                *lock(&progress.seen) = Some((Handshake::of(ssl).into(), is_finished));
+            }
+        });
+        setup.decide(ssl, Role::Server { resume, observe, early_limit });
         Ok(credentials)
     }
-}
-
-fn describe(ssl: &SslRef, finished: bool) -> Box<dyn std::any::Any> {
-    Box::new(HandshakeData { handshake: Handshake::of(ssl), finished })
 }

@@ -29,6 +29,7 @@ use crate::tls::ffi::quic::{Level, QuicEngine};
 const HANDSHAKE_FAILURE: u8 = 40;
 
 type Judge = Box<dyn FnOnce(io::Result<()>, &SslRef) -> bool + Send + Sync>;
+type Observe = Box<dyn Fn(&SslRef, bool) + Send + Sync>;
 type Resume = Box<dyn Fn(&SslRef) -> bool + Send + Sync>;
 
 pub(super) enum Role {
@@ -43,8 +44,9 @@ pub(super) enum Role {
     Server {
         /// Gives OpenSSL the verdict on the hello's flight, and says whether there was one.
         resume: Resume,
-        /// Makes quinn's `handshake_data`, given whether the handshake has finished.
-        describe: fn(&SslRef, bool) -> Box<dyn Any>,
+        /// Sees the handshake once the server's flight is written, and again once it has finished, which
+        /// it is told. OpenSSL's state is freed after that.
+        observe: Observe,
         /// Present if the client must sign its early data.
         early_limit: Option<Arc<EarlyLimit>>,
     },
@@ -75,6 +77,7 @@ impl Setup {
         let mut session = Session {
             side,
             started: None,
+            exported: None,
             level: Level::Initial,
             messages: Vec::new(),
             local: KeyLadder::default(),
@@ -129,8 +132,11 @@ impl crypto::ServerConfig for Setup {
 struct Session {
     side: Side,
     waiting: Option<Waiting>,
-    /// Missing while it waits, and if OpenSSL could not be set up, which fails the handshake.
+    /// Missing while it waits, once a server's handshake has finished, and if OpenSSL could not be set up,
+    /// which fails the handshake.
     started: Option<(QuicEngine, Role)>,
+    /// What a finished server keeps for the client's proof.
+    exported: Option<(Form, [u8; 32])>,
     /// The highest level whose keys quinn has.
     level: Level,
     messages: Vec<(Level, Vec<u8>)>,
@@ -249,7 +255,20 @@ impl crypto::Session for Session {
             }
             (step, _) => step,
         };
-        self.conclude(step).map(|()| self.can_send() && !could_send)
+        self.conclude(step)?;
+        let has_replied = self.can_send() && !could_send;
+        if let Some((engine, Role::Server { observe, .. })) = &self.started
+            && (has_replied || self.finished)
+        {
+            let ssl = engine.ssl();
+            observe(ssl, self.finished);
+            let form = if ffi::early_data_accepted(ssl) { Form::Early } else { Form::Late };
+            if self.finished {
+                self.exported = opening::export(ssl, form).ok().map(|exported| (form, exported));
+                self.started = None;
+            }
+        }
+        Ok(has_replied)
     }
 
     fn write_handshake(&mut self, buffer: &mut Vec<u8>) -> Option<Keys> {
@@ -277,8 +296,7 @@ impl crypto::Session for Session {
     }
 
     fn handshake_data(&self) -> Option<Box<dyn Any>> {
-        let (engine, Role::Server { describe, .. }) = self.started.as_ref()? else { return None };
-        self.can_send().then(|| describe(engine.ssl(), self.finished))
+        (self.side.is_server() && self.can_send()).then(|| Box::new(()) as _)
     }
 
     fn transport_parameters(&self) -> Result<Option<TransportParameters>, TransportError> {
@@ -332,9 +350,10 @@ impl crypto::Session for Session {
         _: &[u8],
     ) -> Result<(), ExportKeyingMaterialError> {
         let form = [Form::Early, Form::Late].into_iter().find(|it| it.label().as_bytes() == label);
-        let exported = self.started.as_ref().zip(form).filter(|_| output.len() == 32);
-        let exported =
-            exported.and_then(|((engine, _), form)| opening::export(engine.ssl(), form).ok());
+        let exported = form.filter(|_| output.len() == 32).and_then(|form| match &self.started {
+            Some((engine, _)) => opening::export(engine.ssl(), form).ok(),
+            None => self.exported.filter(|(kept, _)| *kept == form).map(|(_, exported)| exported),
+        });
         output.copy_from_slice(&exported.ok_or(ExportKeyingMaterialError)?);
         Ok(())
     }

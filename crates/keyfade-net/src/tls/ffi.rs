@@ -6,10 +6,10 @@ pub(crate) mod x509;
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use foreign_types::{ForeignType, ForeignTypeRef};
-use keyfade_core::SharedSecret;
+use keyfade_core::{SharedSecret, lock};
 use keyfade_flight::endpoint::MAX_EARLY_DATA;
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
@@ -33,6 +33,7 @@ unsafe extern "C" {
         realloc: unsafe extern "C" fn(*mut c_void, usize, *const c_char, c_int) -> *mut c_void,
         free: unsafe extern "C" fn(*mut c_void, *const c_char, c_int),
     ) -> c_int;
+    fn EVP_PKEY_set_type(key: *mut openssl_sys::EVP_PKEY, kind: c_int) -> c_int;
     fn SSL_CIPHER_find(ssl: *mut SSL, id: *const u8) -> *const SSL_CIPHER;
     fn SSL_CTX_set_psk_find_session_callback(context: *mut SSL_CTX, callback: FindSession);
     fn SSL_CTX_set_psk_use_session_callback(context: *mut SSL_CTX, callback: UseSession);
@@ -167,15 +168,30 @@ pub(super) fn enable_psk(builder: &mut SslContextBuilder) -> Result<(), ErrorSta
 /// Makes a connection that has room for a PSK.
 pub(super) fn new_ssl(context: &openssl::ssl::SslContextRef) -> Result<Ssl, ErrorStack> {
     let mut ssl = Ssl::new(context)?;
-    ssl.set_ex_data(*PSK, OnceLock::new());
+    ssl.set_ex_data(*PSK, Mutex::default());
     Ok(ssl)
 }
 
 /// The PSK that a client offers, or that a server accepts. Only the first call counts.
 pub(super) fn set_psk(ssl: &SslRef, psk: Arc<Psk>) {
     if let Some(slot) = ssl.ex_data(*PSK) {
-        slot.get_or_init(|| psk);
+        lock(slot).get_or_insert(psk);
     }
+}
+
+/// Frees what a server needs no more once its first flight is written: the PSK, and the client's key share,
+/// which takes 6 kB with ML-KEM.
+pub(super) fn free_client_s_keys(ssl: &SslRef) {
+    ssl.ex_data(*PSK).map(|slot| lock(slot).take());
+    if let Ok(share) = ssl.peer_tmp_key() {
+        // SAFETY: the key is live, and only this connection has it. Setting a type empties it, and a server
+        // reads it only to write its own share.
+        unsafe { EVP_PKEY_set_type(share.as_ptr(), openssl_sys::EVP_PKEY_X25519) };
+    }
+}
+
+fn psk_of(ssl: &SslRef) -> Option<Arc<Psk>> {
+    lock(ssl.ex_data(*PSK)?).clone()
 }
 
 pub(crate) fn early_data_accepted(ssl: &SslRef) -> bool {
@@ -201,7 +217,7 @@ pub(super) fn hello_extension(ssl: &SslRef, kind: u16) -> Option<&[u8]> {
     }
 }
 
-static PSK: LazyLock<Index<Ssl, OnceLock<Arc<Psk>>>> = LazyLock::new(new_index);
+static PSK: LazyLock<Index<Ssl, Mutex<Option<Arc<Psk>>>>> = LazyLock::new(new_index);
 
 /// Reserves a place for a `T` in every connection.
 pub(super) fn new_index<T: Send + Sync + 'static>() -> Index<Ssl, T> {
@@ -215,11 +231,11 @@ unsafe extern "C" fn use_session(
     identity_len: *mut usize,
     session: *mut *mut SSL_SESSION,
 ) -> c_int {
-    // SAFETY: OpenSSL passes a live connection and writable outputs. The identity lives as long
-    // as the connection.
+    // SAFETY: OpenSSL passes a live connection and writable outputs. A client keeps its identity
+    // as long as the connection.
     unsafe {
         *session = null_mut();
-        if let Some(psk) = SslRef::from_ptr(ssl).ex_data(*PSK).and_then(OnceLock::get) {
+        if let Some(psk) = psk_of(SslRef::from_ptr(ssl)) {
             (*identity, *identity_len) = (psk.identity.as_ptr(), psk.identity.len());
             *session = psk.share_session();
         }
@@ -236,7 +252,7 @@ unsafe extern "C" fn find_session(
     // SAFETY: OpenSSL passes a live connection, a non-empty identity and a writable output.
     unsafe {
         let identity = std::slice::from_raw_parts(identity, identity_len);
-        let psk = SslRef::from_ptr(ssl).ex_data(*PSK).and_then(OnceLock::get);
+        let psk = psk_of(SslRef::from_ptr(ssl));
         // No session means a certificate handshake.
         *session =
             psk.filter(|psk| psk.identity == identity).map_or(null_mut(), |p| p.share_session());

@@ -1,8 +1,8 @@
 //! The server's OpenSSL set-up: pausing at a flight, and answering it.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use keyfade_core::with_wiped_stack;
+use keyfade_core::{lock, with_wiped_stack};
 use keyfade_flight::access::Policy;
 use keyfade_flight::admission::{Decision, Offer, Verdict};
 use keyfade_flight::endpoint::REFRESH_ALPN;
@@ -28,7 +28,7 @@ struct State {
     has_upstream: bool,
     notice: OnceLock<Option<Notice>>,
     greeting: OnceLock<Greeting>,
-    offer: OnceLock<Option<Offer>>,
+    offer: OnceLock<Mutex<Option<Arc<Offer>>>>,
     verdict: OnceLock<Verdict>,
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Settings<'a> {
 /// What a handshake has shown, once the server's first flight is written.
 pub(crate) struct Handshake {
     pub(crate) greeting: Greeting,
-    pub(crate) offer: Option<Offer>,
+    pub(crate) offer: Option<Arc<Offer>>,
     pub(crate) early_data: EarlyData,
     /// The final verdict on a flight that admission accepted, whose data TLS may still have dropped.
     pub(crate) verdict_if_admitted: Option<Verdict>,
@@ -91,8 +91,8 @@ impl Context {
         builder.set_client_hello_callback(move |ssl, _| {
             let (state, extension) = (state(ssl), |kind| ffi::hello_extension(ssl, kind));
             let greeting = state.greeting.get_or_init(|| Greeting::in_extensions(extension));
-            let has_flight = state.offer.get_or_init(|| Offer::in_extensions(extension)).is_some();
-            if has_flight && state.verdict.get().is_none() {
+            state.offer.get_or_init(|| Offer::in_extensions(extension).map(Arc::new).into());
+            if offer(ssl).is_some() && state.verdict.get().is_none() {
                 return Ok(ClientHelloResponse::RETRY);
             }
             let pinned = pinned.as_ref().filter(|_| greeting.needs_pinned_key(publishes_pins));
@@ -158,20 +158,27 @@ impl Context {
     }
 }
 
-pub(crate) fn offer(ssl: &SslRef) -> Option<&Offer> {
-    state(ssl).offer.get()?.as_ref()
+pub(crate) fn offer(ssl: &SslRef) -> Option<Arc<Offer>> {
+    lock(state(ssl).offer.get()?).clone()
+}
+
+/// Frees a third of a connection's memory. Call it after [`Handshake::of`].
+pub(crate) fn forget_hello(ssl: &SslRef) {
+    state(ssl).offer.get().map(|offer| lock(offer).take());
+    ffi::free_client_s_keys(ssl);
 }
 
 impl Handshake {
     pub(crate) fn of(ssl: &SslRef) -> Self {
         let (verdict, offer) = (final_verdict(ssl), offer(ssl));
-        let early_data = verdict.zip(offer).map(|(verdict, offer)| verdict.early_data(offer));
+        let early_data =
+            verdict.zip(offer.as_ref()).map(|(verdict, offer)| verdict.early_data(offer));
         // A server's copy of the peer's chain leaves out the first certificate.
         let issuers = ssl.peer_cert_chain().into_iter().flatten().map(ToOwned::to_owned);
         let own = ssl.peer_certificate().filter(|_| ssl.is_init_finished());
         Self {
             greeting: state(ssl).greeting.get().cloned().unwrap_or_default(),
-            offer: offer.cloned(),
+            offer,
             early_data: early_data.unwrap_or(EarlyData::NotSent(Reason::NotOffered)),
             verdict_if_admitted: verdict
                 .filter(|_| state(ssl).verdict.get() == Some(&Verdict::Accept)),

@@ -222,6 +222,18 @@ fn systemd_passes_the_sockets_and_hears_of_readiness() {
 }
 
 #[test]
+fn a_certificate_that_expires_shows_in_health() {
+    let (scratch, port) = (Scratch::new(), fixed_address());
+    // Made a day ago, it has five seconds left.
+    let request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -days 1 -keyout key.pem -out cert.pem";
+    scratch.run(&format!("faketime -f -86395 {request}"), b"").ends(0, "");
+    let _server =
+        scratch.serve(&echo(), &format!("--cert cert.pem --cert-key key.pem --metrics {port}"));
+    eventually("the end", || get(&port, "/health/certificate").1.contains("has expired"));
+    assert_eq!(get(&port, "/health").0, 200);
+}
+
+#[test]
 fn the_authorities_in_ssl_cert_dir_are_trusted_as_openssl_trusts_them() {
     let scratch = Scratch::new();
     Fleet::new(&scratch).issue(Role::Server, "localhost", "server");
