@@ -17,9 +17,7 @@ static void *wiping_realloc(void *block, size_t len, const char *file, int line)
 
 keyfade_status keyfade_openssl_wipe_freed_memory(void) {
     CRYPTO_malloc_fn allocate;
-    CRYPTO_free_fn release;
-    CRYPTO_get_mem_functions(&allocate, NULL, &release);
-    if (release == wiping_free) return KEYFADE_OK;
+    CRYPTO_get_mem_functions(&allocate, NULL, NULL);
     /* OpenSSL would let these functions free another allocator's blocks, at any time. */
     if (allocate != CRYPTO_malloc) return usage("OpenSSL has the program's allocator; wipe there");
     if (CRYPTO_set_mem_functions(NULL, wiping_realloc, wiping_free)) return KEYFADE_OK;
