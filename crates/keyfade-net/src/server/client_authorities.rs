@@ -1,7 +1,10 @@
 //! Verifies a client's chain and signature against the authorities that vouch for clients.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Mutex;
 
+use keyfade_core::lock;
 use keyfade_flight::Refusal;
 use keyfade_flight::access::{Subject, refusal_for};
 use keyfade_flight::proof::{MAX_CERTIFICATES, Proof};
@@ -13,9 +16,14 @@ use crate::authorities::{self, Authorities};
 use crate::error::{Error, Internal};
 use crate::signature::Algorithm;
 
+const MAX_PARSED_ISSUERS: usize = 64;
+
 pub(super) struct ClientAuthorities {
     pub(super) authorities: Authorities,
     store: X509Store,
+    /// Intermediates from proofs that passed, by their bytes. Parsing one costs as much as checking a
+    /// signature. Being here confers no trust: each chain is verified whole.
+    parsed_issuers: Mutex<HashMap<Vec<u8>, X509>>,
 }
 
 impl ClientAuthorities {
@@ -27,7 +35,8 @@ impl ClientAuthorities {
                  intermediate that issues clients' certificates, every client will be refused"
             );
         }
-        Ok(Self { store: authorities.store(X509PurposeId::SSL_CLIENT).or_fail()?, authorities })
+        let store = authorities.store(X509PurposeId::SSL_CLIENT).or_fail()?;
+        Ok(Self { authorities, store, parsed_issuers: Mutex::default() })
     }
 
     /// The chain is checked first, so that a stranger cannot choose the key for the signature's check.
@@ -36,13 +45,24 @@ impl ClientAuthorities {
         proof: &Proof<'_>,
         message: &[u8],
     ) -> Result<Subject, Refusal> {
-        let parse = |der: &&[u8]| X509::from_der(der).map_err(|_| Refusal::Malformed);
+        let parse = |der: &&[u8]| {
+            let known = lock(&self.parsed_issuers).get(*der).cloned();
+            known.map_or_else(|| X509::from_der(der), Ok).map_err(|_| Refusal::Malformed)
+        };
         let chain = proof.chain.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         let subject = self.verify(&chain)?;
         let key = chain[0].public_key().map_err(|_| Refusal::WeakKey)?;
         let is_signed =
             Algorithm::of(&key).ok_or(Refusal::WeakKey)?.verifies(&key, message, proof.signature);
-        is_signed.then_some(subject).ok_or(Refusal::BadSignature)
+        if !is_signed {
+            return Err(Refusal::BadSignature);
+        }
+        let mut parsed = lock(&self.parsed_issuers);
+        if parsed.len() >= MAX_PARSED_ISSUERS {
+            parsed.clear();
+        }
+        parsed.extend(proof.chain.iter().map(|der| der.to_vec()).zip(chain).skip(1));
+        Ok(subject)
     }
 
     pub(super) fn verify(&self, chain: &[X509]) -> Result<Subject, Refusal> {

@@ -100,8 +100,13 @@ async fn no_byte_comes_from_a_client_that_is_not_let_in() {
     .await;
     assert_eq!(world.server().metrics_snapshot().flights_accepted, 0);
 
-    let device = pki.issue(Role::Client, "B.Fleet");
+    let mut device = pki.issue(Role::Client, "B.Fleet");
     assert_let_in(&world, |client| pki.present(client, &device), b"request").await;
+
+    // Having seen the intermediate does not make the server trust it.
+    world.take_peers();
+    device.chain.truncate(1);
+    assert_refused(&world, |client| pki.present(client, &device), Refusal::Untrusted).await;
 }
 
 #[tokio::test]
