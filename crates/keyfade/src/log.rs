@@ -3,9 +3,10 @@
 mod queue;
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::{LevelFilter, Targets, dynamic_filter_fn};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
@@ -13,6 +14,8 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 pub(crate) use self::queue::flush;
+
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default, clap::Args)]
 #[group(skip)]
@@ -48,12 +51,19 @@ pub(crate) fn start(Options { verbose, quiet, log_format }: Options, is_daemon: 
     let log = log.log_internal_errors(false);
     // quinn warns about packets that anyone can send.
     let ours = Targets::new().with_default(level).with_target("quinn", LevelFilter::OFF);
-    match log_format {
-        Format::Text => log.event_format(OneVoice).finish().with(ours).init(),
-        Format::Json => {
-            log.json().flatten_event(true).with_target(false).finish().with(ours).init()
-        }
-    }
+    let log: Box<dyn Subscriber + Send + Sync> = match log_format {
+        Format::Text => Box::new(log.event_format(OneVoice).finish()),
+        Format::Json => Box::new(log.json().flatten_event(true).with_target(false).finish()),
+    };
+    log.with(ours).with(dynamic_filter_fn(|_, _| !IS_MUTED.load(Relaxed))).init();
+}
+
+/// Keeps the advice of throwaway servers, from any of their threads, out of a measurement's output.
+pub(crate) fn muted<T>(work: impl FnOnce() -> T) -> T {
+    IS_MUTED.store(true, Relaxed);
+    let result = work();
+    IS_MUTED.store(false, Relaxed);
+    result
 }
 
 impl Format {

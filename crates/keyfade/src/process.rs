@@ -16,11 +16,6 @@ pub(crate) fn start(log: log::Options, is_daemon: bool) {
     log::start(log, is_daemon);
 }
 
-/// Keeps the advice of throwaway servers out of a measurement's output.
-pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
-    tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), work)
-}
-
 /// Turns core dumps off, and takes all the descriptors and locked memory that we are allowed.
 fn set_limits() {
     // No limit stops a dump that goes to a crash reporter's socket. A program that this one starts is

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::{process, units};
+use crate::{log, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -66,7 +66,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         bar.set_length(steps as u64);
         bar.set_position(done as u64);
     };
-    let rows = process::without_logging(|| bench::run(&benchmarks, show));
+    let rows = log::muted(|| bench::run(&benchmarks, show));
     bar.finish_and_clear();
     let rows = rows.map_err(Failure::other)?;
 

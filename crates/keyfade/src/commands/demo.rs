@@ -7,7 +7,7 @@ use keyfade_vault::files;
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::{process, runtime, units};
+use crate::{log, runtime, units};
 
 const MAX_FILE_LEN: usize = 64 << 20;
 const MAX_ROUND_TRIP: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ pub(crate) fn run(Arguments { file, rtt }: Arguments) -> Result<(), Failure> {
     let mut printed = Ok(());
     let print = |observation| printed = print_line(describe(observation, rtt));
     let work = async { demo::run(data, rtt, print).await.map_err(Failure::other) };
-    process::without_logging(|| runtime::block_on(work))?;
+    log::muted(|| runtime::block_on(work))?;
     printed
 }
 

@@ -49,7 +49,9 @@ fn inspect_describes_a_running_server_and_its_public_key() {
 fn plan_sizes_a_key() {
     let line =
         "keyfade plan connections --rate 100 --lifetime 30d --failure-rate 0.001 -k 10 --json";
-    let plan = json(Scratch::new().run(line, b""));
+    let ran = Scratch::new().run(line, b"");
+    assert_eq!(ran.stderr, "", "the server that is measured must not log");
+    let plan = json(ran);
     let sizes =
         ["n", "k", "m", "depth", "ciphertext_bytes"].map(|name| plan[name].as_u64().unwrap());
     assert_eq!(sizes, [3000, 10, 43_142, 10, 1877 + 1101]);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::{process, units};
+use crate::{log, units};
 
 pub(super) fn run(filter: &str, json: bool) -> Result<(), Failure> {
     let chosen = Vec::from_iter(cases().into_iter().filter(|case| case.name.starts_with(filter)));
@@ -15,14 +15,14 @@ pub(super) fn run(filter: &str, json: bool) -> Result<(), Failure> {
             "{filter:?} selects no benchmark; the names are {names:?}"
         )));
     }
-    let bench = process::without_logging(Bench::start).map_err(Failure::other)?;
+    let bench = log::muted(Bench::start).map_err(Failure::other)?;
     if !json {
         let headings =
             ["name", "median, ms", "90%, ms", "worst, ms", "round trips", "bytes", "first packets"];
         print_line(table_row(headings.map(String::from)))?;
     }
     for case in chosen {
-        let outcome = process::without_logging(|| bench.run(&case));
+        let outcome = log::muted(|| bench.run(&case));
         let Outcome { median, ninetieth, worst, bytes, first_packets } =
             outcome.map_err(|cause| Failure::other(format_args!("{}: {cause}", case.name)))?;
         let round_trips = worst.div_duration_f64(case.round_trip);

@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use keyfade_lab::report::{Report, STUDIES};
 
 use crate::failure::Failure;
-use crate::process;
+use crate::log;
 
 pub(super) fn run(filter: &str, full: bool, directory: &Path) -> Result<(), Failure> {
     let studies: Vec<_> =
@@ -24,7 +24,7 @@ pub(super) fn run(filter: &str, full: bool, directory: &Path) -> Result<(), Fail
     super::warn_if_unoptimised();
 
     let bar = ProgressBar::new(studies.len() as u64);
-    let report = process::without_logging(|| Report::run(&studies, full, |_| bar.inc(1)));
+    let report = log::muted(|| Report::run(&studies, full, |_| bar.inc(1)));
     bar.finish_and_clear();
     let report = report.map_err(Failure::other)?;
     let page = report.html().map_err(Failure::other)?;

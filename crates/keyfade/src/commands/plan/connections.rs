@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::commands::server_options::Load;
 use crate::failure::Failure;
 use crate::report::{Report, print_line};
-use crate::{process, units};
+use crate::{log, process, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -68,7 +68,7 @@ pub(super) fn run(Arguments { json, load, lifetime, compare }: Arguments) -> Res
 
 fn measure(capacity: &Capacity) -> Result<ConnectionsPlan, Failure> {
     let sizing = capacity.sizing().map_err(Failure::usage)?;
-    let measure = || process::without_logging(|| plan::connections(capacity, sizing));
+    let measure = || log::muted(|| plan::connections(capacity, sizing));
     process::with_spinner("measuring this machine", measure).map_err(Failure::other)
 }
 
