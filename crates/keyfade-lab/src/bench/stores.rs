@@ -30,6 +30,8 @@ const CLIENTS: u32 = 64;
 const FLIGHTS: u32 = 12 * CLIENTS;
 /// Enough to fill two blocks, since blocks need spare slots.
 const CLUSTER_FLIGHTS: u32 = 2400;
+/// So long that no later epoch is derived during a measurement.
+const EPOCH: Duration = Duration::from_secs(90);
 
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     let rows = [("memory", false), ("file", true)].map(|(store, on_disk)| {
@@ -54,7 +56,8 @@ pub fn on_redis(address: Address) -> Vec<Benchmark> {
 fn handshakes(on_disk: bool) -> Result<Measurement> {
     Runtime::new()?.block_on(async {
         let store = if on_disk { Store::file() } else { Store::memory() };
-        let rig = Rig::new(false, |builder| builder.rate(40.0).store(store)).await?;
+        let rate = 1200.0 / EPOCH.as_secs_f64();
+        let rig = Rig::new(false, |builder| builder.rate(rate).epoch(EPOCH).store(store)).await?;
         let client = rig.client(rig.address, true).await?;
         let (started, mut clients) = (Started::now(), JoinSet::new());
         for client in vec![client; CLIENTS as usize] {
@@ -141,9 +144,11 @@ fn cluster_costs(address: &Address) -> Result<[Measurement; 2]> {
 
 /// A key whose first epoch takes `flights`, and outlasts the benchmark.
 fn settings(directory: &Path, flights: u32) -> Result<Settings> {
-    let epoch = Duration::from_secs(90);
-    let capacity =
-        Capacity { rate: f64::from(flights) / epoch.as_secs_f64(), epoch, ..Capacity::DEFAULT };
+    let capacity = Capacity {
+        rate: f64::from(flights) / EPOCH.as_secs_f64(),
+        epoch: EPOCH,
+        ..Capacity::DEFAULT
+    };
     let sizing = capacity.sizing()?.in_blocks(capacity.failure_rate)?;
     Ok(Settings {
         directory: directory.into(),
