@@ -114,6 +114,11 @@ impl Deployment for Server {
         }
     }
 
+    fn lose_record(&mut self, now: Time, _: &mut Dice) {
+        self.process = None;
+        self.machine.reboot(now);
+    }
+
     fn pick_server(&mut self, now: Time, _: &mut Dice) -> Option<(Catalog, Status)> {
         let ((_, Store { table, catalog }), reading) =
             (self.process.as_mut()?, self.machine.read(now));

@@ -45,6 +45,15 @@ struct Redis {
     /// Until then the keeper's blocks are held up. They arrive after it has given them up.
     congested_until: Time,
     held_blocks: Vec<(Block, Incarnation, Vec<u8>)>,
+    leap: Option<Leap>,
+}
+
+/// A time in which Redis's clock is ahead.
+#[derive(Clone, Copy)]
+struct Leap {
+    ahead: i64,
+    until: Time,
+    ends_in_loss: bool,
 }
 
 struct Announcer {
@@ -161,6 +170,10 @@ impl Deployment for Cluster {
         }
 
         let Self { machine, redis, shard_record, .. } = self;
+        if redis.leap.take_if(|leap| leap.until <= now).is_some_and(|leap| leap.ends_in_loss) {
+            redis.model.flush();
+        }
+        redis.machine.clock_error = redis.leap.map_or(redis.machine.clock_error, |leap| leap.ahead);
         redis.model.set_clock(redis.machine.read(now).wall);
         let is_reachable = now >= redis.cut_off_until;
         let takes_blocks = is_reachable && !is_away && now >= redis.congested_until;
@@ -191,6 +204,19 @@ impl Deployment for Cluster {
         }
         for server in self.servers.iter_mut().filter(|_| is_reachable && dice.one_in(2)) {
             server.survey(&mut redis.model, Machine::default().read(now));
+        }
+    }
+
+    fn lose_record(&mut self, now: Time, dice: &mut Dice) {
+        let Redis { model, leap, .. } = &mut self.redis;
+        if dice.one_in(3) {
+            // Until the loss, Redis takes epochs for started that the keeper has yet to open.
+            leap.get_or_insert(Leap { ahead: 16_000, until: now + 6000, ends_in_loss: true });
+        } else {
+            // The leap makes the new shards count themselves older than they are.
+            model.flush();
+            (0..SHARDS).for_each(|shard| _ = model.survey(shard, &[0; 32], 0, None));
+            leap.get_or_insert(Leap { ahead: 500, until: now + 3000, ends_in_loss: false });
         }
     }
 

@@ -14,17 +14,19 @@ mod redis_model;
 use std::collections::BTreeSet;
 
 use self::dice::Dice;
-use self::network::{Deployment, Network};
+use self::network::{Deployment, Faults, Network};
 
 const SEEDS: u64 = 12;
 
 fn simulate<D: Deployment>(expected: &[&str]) {
     let seeds = std::env::var("SIMULATOR_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
     let mut seen = BTreeSet::new();
-    for seed in 0..seeds {
-        println!("seed {seed}");
-        let mut dice = Dice::new(seed);
-        seen.extend(Network::new(D::start(&mut dice), dice).run());
+    for (faults, seeds) in [(Faults::Random, seeds), (Faults::AfterAcceptance, seeds / 3)] {
+        for seed in 0..seeds {
+            println!("{faults:?}, seed {seed}");
+            let mut dice = Dice::new(seed);
+            seen.extend(Network::new(D::start(&mut dice), faults, dice).run());
+        }
     }
     // A run that never reaches a rule would pass whatever that rule did.
     let missed: Vec<_> = expected.iter().filter(|&&verdict| !seen.contains(verdict)).collect();

@@ -31,12 +31,23 @@ const SLOW: usize = 5;
 const STALLED_BOOT_CLOCK: usize = 6;
 const STALLED_WALL_CLOCK: usize = 7;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Faults {
+    Random,
+    /// The record is lost just after a client with a wrong clock had a flight accepted. That is when a
+    /// clearance's date has the least to spare, and random faults seldom hit it.
+    AfterAcceptance,
+}
+
 /// One server or several.
 pub(crate) trait Deployment {
     fn start(dice: &mut Dice) -> Self;
 
     /// Does its upkeep. Without faults, it also repairs whatever is wrong.
     fn tick(&mut self, now: Time, has_faults: bool, dice: &mut Dice);
+
+    /// Loses the replay record, now or soon.
+    fn lose_record(&mut self, now: Time, dice: &mut Dice);
 
     /// Picks a server that is up, for the calls that follow, and gives its keys and status.
     fn pick_server(&mut self, now: Time, dice: &mut Dice) -> Option<(Catalog, Status)>;
@@ -49,6 +60,7 @@ pub(crate) trait Deployment {
 
 pub(crate) struct Network<D> {
     deployment: D,
+    faults: Faults,
     dice: Dice,
     clients: [(Client, Machine); 8],
     messages: Vec<Message>,
@@ -69,15 +81,18 @@ struct Message {
 }
 
 impl<D: Deployment> Network<D> {
-    pub(crate) fn new(deployment: D, dice: Dice) -> Self {
+    pub(crate) fn new(deployment: D, faults: Faults, dice: Dice) -> Self {
         let client = |error| {
             let machine = Machine::with_clock_error(error);
             (Client::new(Start::default(), machine.read(0)), machine)
         };
-        let mut clients = [0, 0, 1900, 5000, -5000, 0, 0, 0].map(client);
+        // The larger error picks epochs that are still in the key.
+        let ahead = if faults == Faults::Random { 5000 } else { 14_000 };
+        let mut clients = [0, 0, 1900, ahead, -5000, 0, 0, 0].map(client);
         clients[SLOW].1.slew = 8;
         Self {
             deployment,
+            faults,
             dice,
             clients,
             messages: Vec::new(),
@@ -90,7 +105,8 @@ impl<D: Deployment> Network<D> {
     /// Returns the verdicts that occurred.
     pub(crate) fn run(mut self) -> BTreeSet<String> {
         for now in (0..END).step_by(TICK as usize) {
-            self.deployment.tick(now, now < FAULTS_END, &mut self.dice);
+            let has_faults = self.faults == Faults::Random && now < FAULTS_END;
+            self.deployment.tick(now, has_faults, &mut self.dice);
             // Either of a client's clocks may fail to count a wait, but not both.
             if now % 8000 < 4000 {
                 self.clients[STALLED_BOOT_CLOCK].1.skip(TICK, now);
@@ -190,6 +206,15 @@ impl<D: Deployment> Network<D> {
             _ => format!("{verdict:?}"),
         });
         self.accepted_after_recovery += u32::from(took_data && now >= RECOVERED);
+        let has_wrong_clock =
+            [SLOW, STALLED_BOOT_CLOCK, STALLED_WALL_CLOCK].contains(&message.client);
+        if self.faults == Faults::AfterAcceptance
+            && took_data
+            && has_wrong_clock
+            && now < FAULTS_END
+        {
+            deployment.lose_record(now, dice);
+        }
     }
 }
 
