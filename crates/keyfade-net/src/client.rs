@@ -23,15 +23,20 @@ use keyfade_flight::client::{self as protocol, Trust};
 use keyfade_flight::known_path::{KnownPath, Transports};
 use keyfade_flight::server_key::KeyFields;
 use keyfade_vault::Clock;
+use tokio::sync::Semaphore;
 
 use self::cache::Cache;
 use self::credentials::{Credentials, Files};
 use crate::timers::TimerChoices;
 
+/// With more at once, each would take so long that the server might give up on it, with its flight in doubt.
+const MAX_HANDSHAKES: usize = 256;
+
 /// Connects to one server, sending data in the first flight.
 ///
 /// It keeps the server's key fresh by itself. Keep one client and clone it: clones share that
-/// knowledge, and tables that make later flights several times cheaper than the first.
+/// knowledge, and tables that make later flights several times cheaper than the first. Together they
+/// run up to 256 handshakes at once. Further connections wait for their turn, and send nothing until then.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -49,6 +54,7 @@ struct Inner {
     refreshing: Arc<tokio::sync::Mutex<()>>,
     /// Keeps an older state from being saved over a newer one. It holds the path as last saved.
     saving: tokio::sync::Mutex<KnownPath>,
+    handshakes: Arc<Semaphore>,
     early_data: bool,
     idempotent: bool,
     transports: Transports,

@@ -9,6 +9,7 @@ use keyfade_flight::known_path::{Transport, Transports};
 use keyfade_flight::server_key::KeyFields;
 use keyfade_vault::Clock;
 use keyfade_vault::platform::{self, fast_open};
+use tokio::sync::Semaphore;
 
 use super::cache::Cache;
 use super::credentials::{Credentials, Files};
@@ -224,6 +225,7 @@ impl ClientBuilder {
             saving: path.clone().into(),
             path: Arc::new(path.into()),
             refreshing: Arc::default(),
+            handshakes: Semaphore::new(super::MAX_HANDSHAKES).into(),
             address: self.address,
             early_data: self.early_data,
             idempotent: self.idempotent,

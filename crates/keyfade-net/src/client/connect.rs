@@ -11,6 +11,7 @@ use keyfade_flight::proof::{Binding, Form};
 use keyfade_flight::receipt::Notice;
 use keyfade_flight::{Reason, ServerKey};
 use openssl::ssl::SslRef;
+use tokio::sync::OwnedSemaphorePermit;
 use zeroize::Zeroizing;
 
 use super::credentials::Credentials;
@@ -36,6 +37,7 @@ pub(crate) struct Dialed {
     opened: Opened,
     attempt: Attempt,
     greeting: Greeting,
+    turn: OwnedSemaphorePermit,
 }
 
 /// All that a handshake is made from, on whichever route it runs.
@@ -118,6 +120,11 @@ impl Client {
         purpose: Purpose,
         transports: Transports,
     ) -> Result<Dialed, Error> {
+        let turn = self.0.handshakes.clone().acquire_owned();
+        let turn = tokio::time::timeout(handshake_timeout(Some(&last_key)), turn).await;
+        let busy =
+            |_| Error::new(ErrorKind::Network, "too many earlier handshakes are still unfinished");
+        let turn = turn.map_err(busy)?.expect("the semaphore is never closed");
         // One lock covers all of these, so that no refresh or reload can come between them.
         let (key, credentials, attempt, usable) = {
             let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
@@ -142,7 +149,7 @@ impl Client {
         let (mut hello, attempt) = preparing.await.or_fail()??;
         hello.options.reads_late_receipt = true;
         let greeting = Greeting { client: self.clone(), credentials, key, hello, transports };
-        Ok(Dialed { opened, attempt, greeting })
+        Ok(Dialed { opened, attempt, greeting, turn })
     }
 
     /// Any refresh starts only now, so that it does not compete with the flight for the link.
@@ -213,7 +220,7 @@ impl Dialed {
     }
 
     async fn handshake(self, first: &[u8]) -> Result<AnyStream, Error> {
-        let Self { opened, attempt, greeting } = self;
+        let Self { opened, attempt, greeting, turn } = self;
         let Greeting { client, credentials, key, transports, .. } = &greeting;
         let (identity, timeout) = (credentials.identity.as_deref(), handshake_timeout(Some(key)));
         let room = key.max_early_data().saturating_sub(identity.map_or(0, |it| it.size));
@@ -221,6 +228,7 @@ impl Dialed {
         // A clearance on any route must come in time for the first copy of the flight.
         let sent = attempt.send(client.now(), client.0.idempotent || early.is_empty());
         let judged = client.race(opened, |socket| greeting.send_on(socket, &sent, early)).await;
+        drop(turn);
         let outcome = judged.as_ref().ok().map(|(_, judged)| judged.outcome);
         client.finish(&sent, outcome, *transports).await;
 

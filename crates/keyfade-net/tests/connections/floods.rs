@@ -171,3 +171,21 @@ async fn a_retired_key_s_check_reaches_no_slot_of_the_current_key() {
     };
     assert_eq!([passes(&current), passes(&retired)], [true, false]);
 }
+
+#[tokio::test]
+async fn a_client_s_connections_past_256_handshakes_wait_for_their_turn() {
+    let world = World::with(|builder| builder).await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::builder(silent.local_addr().unwrap().to_string());
+    let client = client.server_key(world.server().key()).early_data(false).build().unwrap();
+    let mut open = Vec::new();
+    for _ in 0..256 {
+        let client = client.clone();
+        tokio::spawn(async move { client.connect(b"").await });
+        open.push(silent.accept().await.unwrap());
+    }
+    tokio::spawn(async move { client.connect(b"").await });
+    assert!(tokio::time::timeout(Duration::from_millis(200), silent.accept()).await.is_err());
+    open.pop();
+    silent.accept().await.unwrap();
+}
