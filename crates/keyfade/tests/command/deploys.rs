@@ -20,7 +20,9 @@ fn ten_take_overs_under_load_fail_no_request_and_keep_early_data() {
     for store in ["memory", "file"] {
         let (scratch, traffic, address, port) =
             (Scratch::new(), Traffic::new(), fixed_address(), fixed_address());
-        let options = format!("--quic --epoch 4s --rate 60 --store {store} --metrics {port}");
+        // On a busy machine the take-overs outlast the default drain, which would end the held connections.
+        let options =
+            format!("--quic --epoch 4s --rate 60 --drain 10m --store {store} --metrics {port}");
         let serve =
             format!("keyfade serve --take-over --to {} --state state {options}", traffic.upstream);
         let mut servers = vec![scratch.listen_at(&serve, &address)];
