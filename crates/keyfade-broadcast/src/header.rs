@@ -180,11 +180,8 @@ impl<'a> Received<'a> {
     }
 
     pub(crate) fn points<F: Field, const N: usize>(&mut self) -> Result<[Affine<F>; N], Error> {
-        let mut points = [Affine::default(); N];
-        for point in &mut points {
-            *point = self.read(Affine::read)?;
-        }
-        Ok(points)
+        let points = self.read(|reader| Affine::read_many(reader, N))?;
+        Ok(std::array::from_fn(|index| points[index]))
     }
 
     /// Passes over parts that are for other users.

@@ -13,6 +13,7 @@ use keyfade_core::{DecodeError, hash};
 use keyfade_curve::{Affine, Field, FixedGt, Fp, Fp2, Gt, Point, Scalar, SmallBase};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
 
 use crate::columns::{Column, Element, Holder, Secrets};
 use crate::{Error, GroupId, Identity, Parameters, User};
@@ -23,6 +24,8 @@ const PREFIX_LEN: usize = HEADER_LEN + Parameters::LEN;
 const PRODUCTS_AT_ONCE: usize = 1 << 17;
 /// Keeps the tables of one column of each group within 150 MB.
 const MAX_MULTIPLES: usize = 1024;
+
+type Products<F> = Zeroizing<Vec<Point<F>>>;
 
 /// Stored bytes that can be read in any order, so that a large public key is never read whole.
 pub trait Source: Send + Sync + 'static {
@@ -73,7 +76,7 @@ pub(crate) trait Stored: Copy + Send + Sync {
     const LEN: usize;
     type Multiples: Send + Sync;
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
-    fn checked(self) -> Result<Self, DecodeError>;
+    fn check_all(elements: &[Self]) -> Result<(), DecodeError>;
 }
 
 /// Writes a public key: its parameters, its columns, the digest of each block, and its id.
@@ -187,10 +190,17 @@ impl<'a, T: Stored> View<'a, T> {
 
     /// The whole of a short column, checked once.
     pub(crate) fn all(&self) -> Result<&'a [T], Error> {
-        let check = |index| Ok(self.get(index)?.checked()?);
         cached(&self.1.checked, || {
-            (0..self.1.len).into_par_iter().with_min_len(16).map(check).collect()
+            let all = self.copy(0..self.1.len)?;
+            all.par_chunks(32).try_for_each(T::check_all)?;
+            Ok(all)
         })
+    }
+
+    fn copy(&self, range: Range<usize>) -> Result<Vec<T>, Error> {
+        let mut all = Vec::with_capacity(range.len());
+        range.into_iter().try_for_each(|index| self.get(index).map(|element| all.push(element)))?;
+        Ok(all)
     }
 
     fn block(&self, number: usize) -> Result<&'a [T], Error> {
@@ -210,18 +220,24 @@ impl<'a, T: Stored> View<'a, T> {
 }
 
 impl<'a, F: Field> View<'a, Affine<F>> {
-    /// Multiplies the point at an index by a secret. From the third call on, that is done with tables.
+    /// Multiplies the point at each index by its secret. From the third call on, that is done with tables.
     pub(crate) fn multiplier(
         &self,
-    ) -> Result<impl Fn(usize, Scalar) -> Point<F> + Sync + use<'a, F>, Error> {
+    ) -> Result<impl Fn(&[usize], &[Scalar]) -> Products<F> + Sync + use<'a, F>, Error> {
         let points = self.all()?;
         let build = || Ok(points.par_iter().map(|&point| SmallBase::new(point.into())).collect());
         let is_worthwhile =
             points.len() <= MAX_MULTIPLES && self.1.uses.fetch_add(1, Ordering::Relaxed) >= 2;
         let tables = is_worthwhile.then(|| cached(&self.1.multiples, build)).transpose()?;
-        Ok(move |index: usize, scalar| match tables {
-            Some(tables) => tables[index].mul(scalar),
-            None => Point::from(points[index]) * scalar,
+        Ok(move |indices: &[usize], scalars: &[Scalar]| {
+            if let Some(tables) = tables {
+                let bases = Vec::from_iter(indices.iter().map(|&index| &tables[index]));
+                return Zeroizing::new(SmallBase::mul_each(&bases, scalars));
+            }
+            let bases = indices.iter().map(|&index| Point::from(points[index]));
+            let mut products = Zeroizing::new(Vec::from_iter(bases));
+            Point::mul_each(&mut products, scalars);
+            products
         })
     }
 
@@ -248,12 +264,6 @@ impl<'a, F: Field> View<'a, Affine<F>> {
         let parts = scalars.par_chunks(part_len).enumerate().map(part);
         checked(parts.try_reduce(Point::default, |sum, part| Ok(sum + part))?)
     }
-
-    fn copy(&self, range: Range<usize>) -> Result<Vec<Affine<F>>, Error> {
-        let mut points = Vec::with_capacity(range.len());
-        range.into_iter().try_for_each(|index| self.get(index).map(|point| points.push(point)))?;
-        Ok(points)
-    }
 }
 
 /// Refuses a sum of stored points that lies outside the subgroup.
@@ -269,8 +279,8 @@ impl<F: Field> Stored for Affine<F> {
         Self::read_raw_trusted(reader)
     }
 
-    fn checked(self) -> Result<Self, DecodeError> {
-        Affine::checked(self)
+    fn check_all(points: &[Self]) -> Result<(), DecodeError> {
+        Affine::check_all(points)
     }
 }
 
@@ -283,8 +293,8 @@ impl Stored for Gt {
         element.ok_or(DecodeError::Invalid("group element"))
     }
 
-    fn checked(self) -> Result<Self, DecodeError> {
-        Ok(self)
+    fn check_all(_: &[Self]) -> Result<(), DecodeError> {
+        Ok(())
     }
 }
 

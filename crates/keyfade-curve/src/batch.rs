@@ -28,7 +28,7 @@ impl<F: Field> Batch<F> {
         for ((run, sum), term) in self.values.iter_mut().zip(&*sums).zip(terms) {
             run.set_sub(&term.x, &sum.x);
         }
-        if !self.invert() {
+        if self.invert().is_none() {
             return false;
         }
         for ((slope, sum), term) in self.products.iter_mut().zip(sums).zip(terms) {
@@ -45,10 +45,14 @@ impl<F: Field> Batch<F> {
         true
     }
 
-    /// Montgomery's trick: leaves the inverses of `values` in `products`, unless one is zero.
-    fn invert(&mut self) -> bool {
+    pub(crate) fn values_mut(&mut self) -> &mut [F] {
+        &mut self.values
+    }
+
+    /// Montgomery's trick: the inverses of `values`, unless one is zero. They stay in `products`.
+    pub(crate) fn invert(&mut self) -> Option<&[F]> {
         let (values, products) = (&self.values[..], &mut self.products[..]);
-        let Some(first) = values.first() else { return true };
+        let Some(first) = values.first() else { return Some(products) };
         products[0] = *first;
         for i in 1..values.len() {
             let (done, rest) = products.split_at_mut(i);
@@ -57,7 +61,7 @@ impl<F: Field> Batch<F> {
         let total = &products[values.len() - 1];
         // With secret random values this does not happen.
         if declassify(total.is_zero()) {
-            return false;
+            return None;
         }
         let mut inverse = total.inverse();
         for i in (1..values.len()).rev() {
@@ -66,7 +70,7 @@ impl<F: Field> Batch<F> {
             inverse.mul_assign(&values[i]);
         }
         products[0] = inverse;
-        true
+        Some(products)
     }
 }
 
@@ -77,7 +81,7 @@ impl<F: Field> Point<F> {
         for (value, point) in batch.values.iter_mut().zip(points) {
             *value = point.z;
         }
-        if !batch.invert() {
+        if batch.invert().is_none() {
             return points.iter().map(|point| point.to_affine()).collect();
         }
         let scaled = points.iter().zip(batch.products.iter()).map(|(point, z_inverse)| {

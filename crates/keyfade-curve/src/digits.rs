@@ -17,6 +17,9 @@ pub(crate) const ROW_LEN: usize = 1 << (WINDOW_BITS - 1);
 pub(crate) const ORDER: [u64; 4] =
     [0xffff_ffff_0000_0001, 0x53bd_a402_fffe_5bfe, 0x3339_d808_09a1_d805, 0x73ed_a753_299d_7d48];
 
+/// -x, for the x that defines BLS12-381. Its fourth power exceeds the group order.
+pub(crate) const CURVE_PARAMETER: u64 = 0xd201_0000_0001_0000;
+
 /// The digit ±(2 * index + 1).
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Digit {
@@ -56,4 +59,57 @@ pub(crate) fn recode_in<const BITS: usize, const COUNT: usize>(scalar: Scalar) -
             negative: below_half ^ even.unwrap_u8() != 0,
         }
     })
+}
+
+/// The digits of a scalar in base `CURVE_PARAMETER`, least significant first.
+pub(crate) fn in_curve_parameter(scalar: Scalar) -> [u64; 4] {
+    let mut quotient = scalar.to_limbs();
+    std::array::from_fn(|_| {
+        let mut remainder = 0;
+        for limb in quotient.iter_mut().rev() {
+            (*limb, remainder) = divide_by_parameter(remainder, *limb);
+        }
+        remainder
+    })
+}
+
+/// The quotient and remainder of a two-word number whose high word is below the parameter. The
+/// processor's own division takes variable time.
+fn divide_by_parameter(high: u64, low: u64) -> (u64, u64) {
+    const DIVISOR: u128 = CURVE_PARAMETER as u128;
+    const RECIPROCAL: u128 = u128::MAX / DIVISOR - (1 << 64);
+    let dividend = u128::from(high) << 64 | u128::from(low);
+    // This estimate is too small by at most 2 (Möller and Granlund 2011, section III).
+    let mut quotient = ((u128::from(high) * RECIPROCAL + dividend) >> 64) as u64;
+    let mut remainder = dividend - u128::from(quotient) * DIVISOR;
+    for _ in 0..2 {
+        let reduced = remainder.wrapping_sub(DIVISOR);
+        let fits = (!reduced >> 127) as u8;
+        remainder.conditional_assign(&reduced, Choice::from(fits));
+        quotient += u64::from(fits);
+    }
+    (quotient, remainder as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use keyfade_core::Entropy;
+
+    use super::*;
+
+    #[test]
+    fn division_agrees_with_the_processors() {
+        let mut entropy = Entropy::from_seed(&[1; 32]);
+        let random = (0..300).map(|_| u64::from_le_bytes(*entropy.draw()));
+        let edges = [0, 1, CURVE_PARAMETER - 1, CURVE_PARAMETER, u64::MAX];
+        let words = Vec::from_iter(random.chain(edges));
+        for high in words.iter().map(|word| word % CURVE_PARAMETER) {
+            for &low in &words {
+                let (whole, divisor) =
+                    (u128::from(high) << 64 | u128::from(low), u128::from(CURVE_PARAMETER));
+                let expected = ((whole / divisor) as u64, (whole % divisor) as u64);
+                assert_eq!(divide_by_parameter(high, low), expected);
+            }
+        }
+    }
 }

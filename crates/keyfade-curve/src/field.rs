@@ -4,10 +4,12 @@
 //! stalls the processor for a good part of a multiplication's time.
 
 use std::ptr::{from_mut, from_ref};
+use std::sync::LazyLock;
 
 use blst::{BLST_ERROR, blst_fp, blst_fp2};
 use keyfade_core::taint::declassify;
 
+use crate::lanes::CurveLanes;
 use crate::scan::Limbs;
 use crate::{Affine, Point};
 
@@ -34,8 +36,13 @@ pub trait Field: Limbs + zeroize::DefaultIsZeroes + PartialEq + Send + Sync + 's
     fn negate_if(&mut self, negate: bool);
     /// The inverse, or zero for zero.
     fn inverse(&self) -> Self;
+    /// x^3 + b, for this x.
+    fn y_squared(&self) -> Self;
 
+    /// See [`crate::backend::lanes`].
+    fn lanes(len: usize, shortest: usize) -> Option<&'static dyn CurveLanes<Self>>;
     fn generator() -> Affine<Self>;
+    fn double(point: &Point<Self>) -> Point<Self>;
     fn add(a: &Point<Self>, b: &Point<Self>) -> Point<Self>;
     fn add_affine(a: &Point<Self>, b: &Affine<Self>) -> Point<Self>;
     /// Multiplies by the low `bits` bits of a little-endian number.
@@ -65,6 +72,19 @@ macro_rules! returning {
     }};
 }
 
+impl Fp {
+    /// Reduces a big-endian number.
+    pub(crate) fn from_bytes(bytes: &[u8; 48]) -> Self {
+        returning!(Self, blst_fp_from_bendian(bytes))
+    }
+}
+
+static MINUS_FOUR: LazyLock<Fp> = LazyLock::new(|| {
+    let mut four = returning!(Fp, blst_fp_from_uint64(&[4u64, 0, 0, 0, 0, 0]));
+    four.negate_if(true);
+    four
+});
+
 /// Whether a point is well formed is public, even if the point is not.
 fn is_success(status: BLST_ERROR) -> bool {
     declassify(status == BLST_ERROR::BLST_SUCCESS)
@@ -74,7 +94,7 @@ macro_rules! field {
     (
         $name:ident, $len:literal,
         $sub:ident, $mul:ident, $sqr:ident, $cneg:ident, $inverse:ident,
-        $generator:ident, $add:ident, $add_affine:ident, $mult:ident, $to_affine:ident,
+        $generator:ident, $double:ident, $add:ident, $add_affine:ident, $mult:ident, $to_affine:ident,
         $from_affine:ident, $compress:ident, $uncompress:ident, $in_group:ident,
         $serialize:ident, $deserialize:ident, $pippenger:ident, $scratch_size:ident
     ) => {
@@ -127,6 +147,24 @@ macro_rules! field {
 
             fn inverse(&self) -> Self {
                 returning!(Self, $inverse(self))
+            }
+
+            fn y_squared(&self) -> Self {
+                // b is 4 for G1, and 4 + 4u for G2.
+                let (mut minus_b, mut sum) = (Self::default(), Self::default());
+                minus_b.limbs_mut().chunks_mut(6).for_each(|words| words.copy_from_slice(MINUS_FOUR.limbs()));
+                sum.set_square(self);
+                sum.mul_assign(self);
+                sum.sub_assign(&minus_b);
+                sum
+            }
+
+            fn lanes(len: usize, shortest: usize) -> Option<&'static dyn CurveLanes<Self>> {
+                crate::backend::lanes(len, shortest).map(|lanes| lanes as _)
+            }
+
+            fn double(point: &Point<Self>) -> Point<Self> {
+                returning!(Point<Self>, $double(point))
             }
 
             fn generator() -> Affine<Self> {
@@ -216,7 +254,8 @@ macro_rules! field {
 field! {
     Fp, 48,
     blst_fp_sub, blst_fp_mul, blst_fp_sqr, blst_fp_cneg, blst_fp_inverse,
-    blst_p1_affine_generator, blst_p1_add_or_double, blst_p1_add_or_double_affine, blst_p1_mult,
+    blst_p1_affine_generator, blst_p1_double,
+    blst_p1_add_or_double, blst_p1_add_or_double_affine, blst_p1_mult,
     blst_p1_to_affine, blst_p1_from_affine, blst_p1_affine_compress, blst_p1_uncompress,
     blst_p1_affine_in_g1, blst_p1_affine_serialize, blst_p1_deserialize,
     blst_p1s_mult_pippenger, blst_p1s_mult_pippenger_scratch_sizeof
@@ -225,7 +264,8 @@ field! {
 field! {
     Fp2, 96,
     blst_fp2_sub, blst_fp2_mul, blst_fp2_sqr, blst_fp2_cneg, blst_fp2_inverse,
-    blst_p2_affine_generator, blst_p2_add_or_double, blst_p2_add_or_double_affine, blst_p2_mult,
+    blst_p2_affine_generator, blst_p2_double,
+    blst_p2_add_or_double, blst_p2_add_or_double_affine, blst_p2_mult,
     blst_p2_to_affine, blst_p2_from_affine, blst_p2_affine_compress, blst_p2_uncompress,
     blst_p2_affine_in_g2, blst_p2_affine_serialize, blst_p2_deserialize,
     blst_p2s_mult_pippenger, blst_p2s_mult_pippenger_scratch_sizeof

@@ -1,19 +1,19 @@
 //! Constant-time multiplication of one public point by many secret scalars.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use zeroize::Zeroizing;
 
 use crate::batch::Batch;
 use crate::digits::{Digit, ROW_LEN, WINDOWS, recode};
 use crate::field::{Field, Fp, Fp2};
+use crate::lanes::{CurveLanes, WIDTH};
+use crate::lazy_table::{LazyTable, odd_multiples};
 use crate::{Affine, G1, G2, Point, Scalar, scan};
 
-/// A table costs about as much as it saves over this many multiplications.
-const USES_BEFORE_TABLE: usize = 32;
 /// Below this many scalars, an inversion per window costs more than affine additions save.
 const SMALLEST_BATCH: usize = 6;
+const SMALLEST_FOR_LANES: usize = 3;
 
 pub type G1Base = FixedBase<Fp>;
 
@@ -49,6 +49,12 @@ impl<F: Field> FixedBase<F> {
         self.table.force(|| self.build_table());
     }
 
+    /// Builds now the tables that batches use.
+    pub fn precompute_for_batches(&self) {
+        self.precompute();
+        self.mul_many(&[Scalar::from(1); WIDTH]);
+    }
+
     pub fn mul(&self, scalar: Scalar) -> Point<F> {
         let Some(table) = self.table.get(1, || self.build_table()) else {
             return self.base * scalar;
@@ -74,13 +80,46 @@ impl<F: Field> FixedBase<F> {
         assert!(terms.iter().all(|(_, scalars)| scalars.len() == len));
         assert!(offsets.is_none_or(|offsets| offsets.len() == len));
 
-        Self::combine_in_affine(offsets, terms, len).unwrap_or_else(|| {
+        let sums = match F::lanes(len, SMALLEST_FOR_LANES) {
+            Some(lanes) => Some(Self::combine_in_lanes(lanes, offsets, terms, len)),
+            None => Self::combine_in_affine(offsets, terms, len),
+        };
+        sums.unwrap_or_else(|| {
             let sums = (0..len).map(|i| {
                 let offset = offsets.map_or_else(Point::default, |offsets| offsets[i].into());
                 terms.iter().fold(offset, |sum, (base, scalars)| sum + base.mul(scalars[i]))
             });
             Zeroizing::new(Point::to_affine_many(&Zeroizing::new(sums.collect::<Vec<_>>())))
         })
+    }
+
+    fn combine_in_lanes(
+        lanes: &dyn CurveLanes<F>,
+        offsets: Option<&[Affine<F>]>,
+        terms: &[(&Self, &[Scalar])],
+        len: usize,
+    ) -> Zeroizing<Vec<Affine<F>>> {
+        let mut sums =
+            Zeroizing::new(offsets.map_or_else(|| vec![Affine::default(); len], Vec::from));
+        let mut with_tables = Vec::new();
+        for &(base, scalars) in terms {
+            let rearrange = |entries: &[_]| lanes.table(entries);
+            if let Some(table) = base.table.get_for_lanes(len, || base.build_table(), rearrange) {
+                with_tables.push((table, scalars));
+                continue;
+            }
+            let mut products = Zeroizing::new(vec![base.base; len]);
+            lanes.mul_each(&mut products, scalars);
+            products
+                .iter_mut()
+                .zip(sums.iter())
+                .for_each(|(product, &sum)| *product = *product + sum);
+            sums = Zeroizing::new(Point::to_affine_many(&products));
+        }
+        if !with_tables.is_empty() {
+            lanes.add_multiples(&mut sums, &with_tables);
+        }
+        sums
     }
 
     /// Advances all sums together, one window at a time. `None` leaves the work to the plain way.
@@ -120,55 +159,6 @@ impl<F: Field> FixedBase<F> {
 pub(crate) fn look_up<F: Field>(out: &mut Affine<F>, row: &[Affine<F>], digit: Digit) {
     scan::select(out, row, digit.index);
     out.y.negate_if(digit.negative);
-}
-
-/// Row i holds 1, 3, 5, ... times `base * (2 * row_len)^i`, in any group.
-pub(crate) fn odd_multiples<T: Copy>(
-    mut base: T,
-    rows: usize,
-    row_len: usize,
-    add: impl Fn(&T, &T) -> T,
-) -> Vec<T> {
-    let mut table = Vec::with_capacity(rows * row_len);
-    for _ in 0..rows {
-        let double = add(&base, &base);
-        let mut multiple = base;
-        table.push(multiple);
-        for _ in 1..row_len {
-            multiple = add(&multiple, &double);
-            table.push(multiple);
-        }
-        base = add(&multiple, &base);
-    }
-    table
-}
-
-/// A table that a short-lived process never pays for.
-#[derive(Default)]
-pub(crate) struct LazyTable<T> {
-    uses: AtomicUsize,
-    entries: OnceLock<Vec<T>>,
-}
-
-impl<T> LazyTable<T> {
-    /// Counts `uses` more multiplications, and returns the table if it is worth having by now.
-    pub(crate) fn get(&self, uses: usize, build: impl FnOnce() -> Vec<T>) -> Option<&[T]> {
-        let table = self.get_if_worthwhile(uses, build);
-        if table.is_none() {
-            self.uses.fetch_add(uses, Ordering::Relaxed);
-        }
-        table
-    }
-
-    pub(crate) fn force(&self, build: impl FnOnce() -> Vec<T>) {
-        self.entries.get_or_init(build);
-    }
-
-    fn get_if_worthwhile(&self, uses: usize, build: impl FnOnce() -> Vec<T>) -> Option<&[T]> {
-        let worthwhile = self.entries.get().is_some()
-            || self.uses.load(Ordering::Relaxed) + uses >= USES_BEFORE_TABLE;
-        worthwhile.then(|| &self.entries.get_or_init(build)[..])
-    }
 }
 
 crate::redacted_debug!(FixedBase<F>);

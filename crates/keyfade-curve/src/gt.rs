@@ -1,70 +1,36 @@
-//! Pairings and their target group, written multiplicatively.
+//! The target group of pairings, written multiplicatively.
 
 use std::ops::Mul;
-use std::ptr::from_ref;
 use std::sync::LazyLock;
 
-use blst::{blst_fp12, blst_p1_affine, blst_p2_affine};
+use blst::blst_fp12;
 use subtle::{Choice, ConditionallySelectable};
 use zeroize::Zeroizing;
 
-use crate::digits::{Digit, ROW_LEN, WINDOWS, recode};
-use crate::fixed_base::{LazyTable, odd_multiples};
+use crate::digits::{Digit, ROW_LEN, WINDOWS, in_curve_parameter, recode};
+use crate::lanes::WIDTH;
+use crate::lazy_table::{LazyTable, odd_multiples};
 use crate::scan::{self, Limbs};
-use crate::{G1, G1Affine, G2, G2Affine, Scalar};
+use crate::{G1, G2, Scalar, backend, bare_pairing};
 
-/// -x, for the x that defines BLS12-381. Its fourth power exceeds the group order.
-const CURVE_PARAMETER: u64 = 0xd201_0000_0001_0000;
+/// The fewest powers that go to the lanes.
+const SHORTEST_BATCH: usize = 3;
 
 /// An element of GT. The default is one.
 #[derive(Clone, Copy, Default, PartialEq)]
 #[repr(transparent)]
-pub struct Gt(blst_fp12);
+pub struct Gt(pub(crate) blst_fp12);
 
 impl Gt {
     pub const LEN: usize = 576;
 
-    /// The product of the pairings of all `pairs`, with one final exponentiation.
-    pub fn pairing_product(pairs: &[(G1Affine, G2Affine)]) -> Self {
-        // blst's shared Miller loop gives a wrong result for the identity, whose pairing is one.
-        let (g1, g2): (Vec<_>, Vec<_>) = pairs
-            .iter()
-            .filter(|(p, q)| !(p.is_identity() | q.is_identity()))
-            .map(|(p, q)| {
-                (from_ref(p).cast::<blst_p1_affine>(), from_ref(q).cast::<blst_p2_affine>())
-            })
-            .unzip();
-        let (mut miller, mut out) = (Self::default(), Self::default());
-        if !g1.is_empty() {
-            // SAFETY: both arrays hold `g1.len()` pointers to points in blst's layout.
-            unsafe {
-                blst::blst_miller_loop_n(&mut miller.0, g2.as_ptr(), g1.as_ptr(), g1.len());
-                blst::blst_final_exp(&mut out.0, &miller.0);
-            }
+    /// Raises each base to its exponent.
+    pub fn pow_each(bases: &mut [Self], exponents: &[Scalar]) {
+        assert_eq!(bases.len(), exponents.len());
+        match backend::lanes(bases.len(), SHORTEST_BATCH) {
+            Some(lanes) => lanes.pow_each(bases, exponents),
+            None => bases.iter_mut().zip(exponents).for_each(|(base, &by)| *base = base.pow(by)),
         }
-        out
-    }
-
-    /// The pairing of each point with `q`, which shares the work in G2. None may be the identity.
-    pub fn pair_each(points: &[G1Affine], q: &G2Affine) -> Zeroizing<Vec<Self>> {
-        // The 68 lines of a Miller loop are elements of Fp6, two of which take the room of one of ours.
-        let mut lines = Zeroizing::new(vec![Self::default(); 34]);
-        // SAFETY: blst writes 68 elements of Fp6, and reads a point in its own layout.
-        unsafe { blst::blst_precompute_lines(lines.as_mut_ptr().cast(), from_ref(q).cast()) };
-        let pair = |p: &G1Affine| {
-            let (mut miller, mut out) = (Self::default(), Self::default());
-            // SAFETY: the lines were written above, and the rest come from references.
-            unsafe {
-                blst::blst_miller_loop_lines(
-                    &mut miller.0,
-                    lines.as_ptr().cast(),
-                    from_ref(p).cast(),
-                );
-                blst::blst_final_exp(&mut out.0, &miller.0);
-            }
-            out
-        };
-        Zeroizing::new(points.iter().map(pair).collect())
     }
 
     /// The Frobenius map raises to the power x, so four short exponents share their squarings.
@@ -113,7 +79,17 @@ impl Gt {
         (in_group && *value.to_bytes() == *bytes).then_some(value)
     }
 
-    fn mul_assign(&mut self, other: &Self) {
+    /// The Frobenius map multiplies each coefficient in Fp2 by a constant. These are the constants.
+    pub(crate) fn frobenius_factors() -> Self {
+        let (mut ones, mut factors) = (Self::default(), Self::default());
+        let one = ones.0.fp6[0].fp2[0];
+        ones.0.fp6.iter_mut().for_each(|half| half.fp2.fill(one));
+        // SAFETY: both pointers come from references of the right types.
+        unsafe { blst::blst_fp12_frobenius_map(&mut factors.0, &ones.0, 1) };
+        factors
+    }
+
+    pub(crate) fn mul_assign(&mut self, other: &Self) {
         let this = &raw mut self.0;
         // SAFETY: blst lets the output be one of the inputs.
         unsafe { blst::blst_fp12_mul(this, this, &other.0) };
@@ -163,13 +139,28 @@ impl FixedGt {
         self.table.force(|| self.build_table());
     }
 
+    /// Builds now the tables that batches use.
+    pub fn precompute_for_batches(&self) {
+        self.precompute();
+        self.pow_many(&[Scalar::from(1); WIDTH]);
+    }
+
     /// The base to the power of each exponent.
     pub fn pow_many(&self, exponents: &[Scalar]) -> Zeroizing<Vec<Gt>> {
-        let Some(table) = self.table.get(exponents.len(), || self.build_table()) else {
-            return Zeroizing::new(exponents.iter().map(|&one| self.base.pow(one)).collect());
+        let mut powers = Zeroizing::new(vec![self.base; exponents.len()]);
+        if let Some(lanes) = backend::lanes(powers.len(), SHORTEST_BATCH) {
+            let rearrange = |entries: &[_]| lanes.gt_table(entries);
+            match self.table.get_for_lanes(powers.len(), || self.build_table(), rearrange) {
+                Some(table) => lanes.gt_powers(&mut powers, (table, exponents)),
+                None => lanes.pow_each(&mut powers, exponents),
+            }
+            return powers;
+        }
+        let Some(table) = self.table.get(powers.len(), || self.build_table()) else {
+            Gt::pow_each(&mut powers, exponents);
+            return powers;
         };
         let digits = Zeroizing::new(exponents.iter().copied().map(recode).collect::<Vec<_>>());
-        let mut powers = Zeroizing::new(vec![Gt::default(); exponents.len()]);
         let mut entry = Gt::default();
         for (window, row) in table.chunks(ROW_LEN).enumerate() {
             for (power, digits) in powers.iter_mut().zip(digits.iter()) {
@@ -195,35 +186,6 @@ pub fn gt_generator() -> &'static FixedGt {
         FixedGt::new(bare_pairing(&G1::generator().to_affine(), &G2::generator().to_affine()))
     });
     &GENERATOR
-}
-
-/// The digits of a scalar in base `CURVE_PARAMETER`, by shifting and subtracting.
-fn in_curve_parameter(scalar: Scalar) -> [u64; 4] {
-    let mut quotient = scalar.to_limbs();
-    std::array::from_fn(|_| {
-        let mut remainder = 0u128;
-        for limb in quotient.iter_mut().rev() {
-            for _ in 0..64 {
-                remainder = (remainder << 1) | u128::from(*limb >> 63);
-                let reduced = remainder.wrapping_sub(CURVE_PARAMETER.into());
-                let fits = (!reduced >> 127) as u8;
-                remainder.conditional_assign(&reduced, Choice::from(fits));
-                *limb = (*limb << 1) | u64::from(fits);
-            }
-        }
-        remainder as u64
-    })
-}
-
-/// One Miller loop and final exponentiation and nothing else: the benchmarks' unit of time.
-pub fn bare_pairing(p: &G1Affine, q: &G2Affine) -> Gt {
-    let (mut miller, mut out) = (Gt::default(), Gt::default());
-    // SAFETY: the points are in blst's layout.
-    unsafe {
-        blst::blst_miller_loop(&mut miller.0, from_ref(q).cast(), from_ref(p).cast());
-        blst::blst_final_exp(&mut out.0, &miller.0);
-    }
-    out
 }
 
 // SAFETY: the type is an array of limbs.

@@ -9,6 +9,13 @@ use crate::Scalar;
 use crate::field::{Field, Fp, Fp2};
 use crate::scan::Limbs;
 
+pub(crate) const BAD_POINT: DecodeError = DecodeError::Invalid("curve point");
+
+/// The shortest batches that go to the lanes.
+const SHORTEST_MULTIPLICATION: usize = 3;
+const SHORTEST_SUM: usize = 32;
+const SHORTEST_SUM_OF_PRODUCTS: usize = 10;
+
 pub type G1 = Point<Fp>;
 pub type G2 = Point<Fp2>;
 pub type G1Affine = Affine<Fp>;
@@ -42,8 +49,33 @@ impl<F: Field> Point<F> {
         F::to_affine(&self)
     }
 
+    /// Multiplies each point by its scalar.
+    pub fn mul_each(points: &mut [Self], scalars: &[Scalar]) {
+        assert_eq!(points.len(), scalars.len());
+        match F::lanes(points.len(), SHORTEST_MULTIPLICATION) {
+            Some(lanes) => lanes.mul_each(points, scalars),
+            None => points.iter_mut().zip(scalars).for_each(|(point, &by)| *point = *point * by),
+        }
+    }
+
+    /// Multiplies every point by one scalar.
+    pub fn mul_all(points: &mut [Self], scalar: Scalar) {
+        Self::mul_each(points, &zeroize::Zeroizing::new(vec![scalar; points.len()]));
+    }
+
+    pub fn sum(points: &[Affine<F>]) -> Self {
+        match F::lanes(points.len(), SHORTEST_SUM) {
+            Some(lanes) => lanes.sum_columns(points).into_iter().fold(Self::default(), Self::add),
+            None => points.iter().fold(Self::default(), |sum, &point| sum + point),
+        }
+    }
+
     /// The sum of each point times its scalar. The scalars are public; the points need not be.
     pub fn sum_of_products_vartime(points: &[Affine<F>], scalars: &[Scalar]) -> Self {
+        assert_eq!(points.len(), scalars.len());
+        if let Some(lanes) = F::lanes(points.len(), SHORTEST_SUM_OF_PRODUCTS) {
+            return lanes.sum_of_products_vartime(points, scalars);
+        }
         match (points, scalars) {
             ([], []) => Self::default(),
             ([point], [scalar]) => Self::from(*point) * *scalar,
@@ -107,7 +139,7 @@ impl<F: Field> Affine<F> {
     /// Refuses a point of the curve that is outside the prime-order subgroup.
     pub fn checked(self) -> Result<Self, DecodeError> {
         // The error shows it.
-        declassify(F::in_subgroup(&self)).then_some(self).ok_or(DecodeError::Invalid("curve point"))
+        declassify(F::in_subgroup(&self)).then_some(self).ok_or(BAD_POINT)
     }
 
     /// Like [`Self::read`] without the subgroup check, for bytes that we wrote and kept ourselves.
@@ -116,7 +148,7 @@ impl<F: Field> Affine<F> {
             .ok()
             .and_then(|bytes| F::decompress(&bytes))
             .filter(|point| !point.is_identity())
-            .ok_or(DecodeError::Invalid("curve point"))
+            .ok_or(BAD_POINT)
     }
 
     /// Length of the uncompressed encoding, which is for keys: it is read 50 times faster.
@@ -131,7 +163,7 @@ impl<F: Field> Affine<F> {
     /// Reads an uncompressed point of the curve that we wrote and kept ourselves.
     pub fn read_raw_trusted(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let point = F::deserialize(reader.take(Self::RAW_LEN)?);
-        point.filter(|point| !point.is_identity()).ok_or(DecodeError::Invalid("curve point"))
+        point.filter(|point| !point.is_identity()).ok_or(BAD_POINT)
     }
 
     /// The answer is public: a secret point is the identity with negligible probability.
@@ -190,6 +222,8 @@ impl<F: Field> Neg for Affine<F> {
 
 // SAFETY: two arrays of limbs, laid out in order.
 unsafe impl<F: Field> Limbs for Affine<F> {}
+// SAFETY: three of them.
+unsafe impl<F: Field> Limbs for Point<F> {}
 impl<F: Field> zeroize::DefaultIsZeroes for Point<F> {}
 impl<F: Field> zeroize::DefaultIsZeroes for Affine<F> {}
 crate::redacted_debug!(Point<F>);

@@ -228,6 +228,11 @@ impl Flight {
         self.schedule
     }
 
+    /// How many flights like this one can be opened together in little more time than one.
+    pub fn batch_len(&self) -> usize {
+        self.ciphertext.batch_len()
+    }
+
     pub fn request(&self) -> Request<'_> {
         let Self { key, ciphertext, declining, .. } = self;
         let (epoch, tag, slots) = (ciphertext.epoch(), ciphertext.tag(), ciphertext.slots());
@@ -308,14 +313,23 @@ impl Claim {
 impl Slot {
     /// Decrypts the flight that took this slot. That takes about a millisecond.
     pub fn open(self, flight: &Flight) -> Decision {
-        match flight.ciphertext.open(self.number, &self.bytes) {
+        Self::open_each(vec![(self, flight)]).remove(0)
+    }
+
+    /// Like [`Self::open`] for each. See [`Flight::batch_len`].
+    pub fn open_each(all: Vec<(Self, &Flight)>) -> Vec<Decision> {
+        let parts =
+            all.iter().map(|(slot, flight)| (&flight.ciphertext, slot.number, &slot.bytes[..]));
+        let secrets = Ciphertext::open_each(&Vec::from_iter(parts));
+        let decide = |((_, flight), secret): (&(Self, &Flight), _)| match secret {
             Ok(secret) => Admission::Accept(match &flight.ml_kem {
                 Some(part) => part.key.unwrap(&part.ciphertext, (&part.inner, &secret)),
                 None => secret,
             }),
             // This connection holds the tag and will release no data, so it may give clearance.
             Err(_) => Admission::Clear(Reason::Damaged),
-        }
+        };
+        all.iter().zip(secrets).map(decide).collect()
     }
 }
 

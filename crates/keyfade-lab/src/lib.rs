@@ -14,5 +14,7 @@ pub mod relay;
 pub mod report;
 mod rig;
 
+pub use keyfade_curve::backend_name;
+
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 pub type Result<T> = std::result::Result<T, Error>;

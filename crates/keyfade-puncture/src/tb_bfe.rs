@@ -31,6 +31,7 @@
 mod ciphertext;
 mod epoch;
 mod keys;
+mod opening;
 
 pub use ciphertext::Ciphertext;
 pub use epoch::{EpochKey, OpenEpoch, SLOT_LEN};

@@ -142,7 +142,7 @@ impl Gate {
             budgets: Mutex::default(),
             last_status: OnceLock::new(),
             #[cfg(feature = "tokio")]
-            queue: queue::Queue::new(),
+            queue: queue::Queue::new(std::thread::available_parallelism().map_or(1, usize::from)),
         }
     }
 

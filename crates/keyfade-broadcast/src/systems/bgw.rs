@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use keyfade_core::with_wiped_stack;
-use keyfade_curve::{Fp, G1, G1Affine, G2, G2Affine, Gt, Scalar, SmallBase, g2_generator};
+use keyfade_curve::{Fp, G1, G1Affine, G2, Gt, Scalar, SmallBase, g2_generator};
 use rayon::prelude::*;
 
 use super::sums::{changed, for_rows, place, rows_before, sum_over};
@@ -70,14 +70,14 @@ impl Bgw {
         tables.g1(LOW).get(self.row_len as usize - 1 - position)
     }
 
-    /// The seed, and the user's (C_0, C_x).
+    /// The seed. With `base`, the user's C_x must also be the same multiple of that as C_0 is of [1]2.
     pub(super) fn open(
         self,
         tables: &Tables,
         key: &UserKey,
         audience: &Audience,
-        mut body: Received<'_>,
-    ) -> Result<(Seed, G2Affine, G1Affine), Error> {
+        (mut body, base): (Received<'_>, Option<G1>),
+    ) -> Result<Seed, Error> {
         let ((row, y), len) = (place(key.holder.number, self.row_len), self.row_len as usize);
         let [c0] = body.points()?;
         let mut wrap = body.split_off(WRAP_LEN)?;
@@ -89,8 +89,13 @@ impl Bgw {
             Ordering::Greater => tables.g1(LOW).get(len + y - j),
         })?;
         let (f, sum) = (tables.g2(0).get(y)?.checked()?, checked(sum)?);
-        let shared = Gt::pairing_product(&[(cx, f), (-sum.to_affine(), c0)]);
-        Ok((wrap.unwrap_gt(0, shared)?, c0, cx))
+        let opening = [(cx, f), (-sum.to_affine(), c0)];
+        let check = base.map(|base| [(cx, G2::generator().to_affine()), (-base.to_affine(), c0)]);
+        let products = Vec::from_iter([&opening].into_iter().chain(&check).map(|pairs| &pairs[..]));
+        match Gt::pairing_products(&products)[..] {
+            [_, check] if !check.is_one() => Err(Error::Forged),
+            ref values => wrap.unwrap_gt(0, values[0]),
+        }
     }
 }
 
@@ -150,11 +155,9 @@ impl System for Bgw {
         audience: &Audience,
         body: Received<'_>,
     ) -> Result<Seed, Error> {
-        let (seed, c0, cx) = self.open(tables, key, audience, body)?;
         let (row, _) = place(key.holder.number, self.row_len);
         let base = checked(self.base(tables, audience, row, row_span(row, self.row_len))?)?;
-        let pairs = [(cx, G2::generator().to_affine()), (-base.to_affine(), c0)];
-        Gt::pairing_product(&pairs).is_one().then_some(seed).ok_or(Error::Forged)
+        self.open(tables, key, audience, (body, Some(base)))
     }
 }
 
@@ -193,7 +196,11 @@ impl Encryptor for Rows {
         body.put(&[g2_generator().mul(t)]);
         body.wrap_gt(0, tables.z_to(t)?);
         let multiply = |rows: &[u32]| match self.tables.is_empty() {
-            true => G1::to_affine_many(&Vec::from_iter(rows.iter().map(|row| self.bases[row] * t))),
+            true => {
+                let mut products = Vec::from_iter(rows.iter().map(|row| self.bases[row]));
+                G1::mul_all(&mut products, t);
+                G1::to_affine_many(&products)
+            }
             false => {
                 SmallBase::mul_all(&Vec::from_iter(rows.iter().map(|row| &self.tables[row])), t)
             }

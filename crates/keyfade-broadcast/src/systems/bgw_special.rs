@@ -41,6 +41,6 @@ impl System for BgwSpecial {
         audience: &Audience,
         body: Received<'_>,
     ) -> Result<Seed, Error> {
-        self.0.open(tables, key, audience, body).map(|(seed, ..)| seed)
+        self.0.open(tables, key, audience, (body, None))
     }
 }

@@ -5,8 +5,9 @@
 //! header:  [t]1, and for each u in S a wrap under t*[x_u]1
 //! ```
 
-use keyfade_curve::{G1, g1_generator};
+use keyfade_curve::{G1, G1Affine, g1_generator};
 use rayon::prelude::*;
+use zeroize::Zeroizing;
 
 use super::sums::write_parts;
 use super::{Change, Encryptor, G1_LEN, System};
@@ -36,8 +37,8 @@ impl System for ElGamal {
     }
 
     fn prepare(&self, tables: &Tables, audience: &Audience) -> Result<Box<dyn Encryptor>, Error> {
-        let users = Vec::from_iter(&audience.numbers).into_par_iter();
-        users.try_for_each(|user| check(tables, user))?;
+        let users = Vec::from_iter(&audience.numbers);
+        users.par_chunks(64).try_for_each(|users| check(tables, users))?;
         Ok(Box::new(Checked))
     }
 
@@ -56,7 +57,7 @@ impl System for ElGamal {
 
 impl Encryptor for Checked {
     fn update(&mut self, tables: &Tables, change: Change) -> Result<(), Error> {
-        if change.joins { check(tables, change.holder.number) } else { Ok(()) }
+        if change.joins { check(tables, &[change.holder.number]) } else { Ok(()) }
     }
 
     fn encrypt(
@@ -67,14 +68,24 @@ impl Encryptor for Checked {
     ) -> Result<(), Error> {
         let t = body.random();
         body.put(&[g1_generator().mul(t)]);
-        write_parts(body, &Vec::from_iter(&audience.numbers), |&user, part| {
-            let key = G1::from(tables.g1(0).get(user as usize - 1)?);
-            part.wrap(user, &(key * t).to_affine().to_bytes());
+        write_parts(body, &Vec::from_iter(&audience.numbers), |users, part| {
+            let mut shared =
+                Zeroizing::new(Vec::from_iter(keys(tables, users)?.into_iter().map(G1::from)));
+            G1::mul_all(&mut shared, t);
+            for (&user, shared) in
+                users.iter().zip(Zeroizing::new(G1::to_affine_many(&shared)).iter())
+            {
+                part.wrap(user, &shared.to_bytes());
+            }
             Ok(())
         })
     }
 }
 
-fn check(tables: &Tables, user: u32) -> Result<(), Error> {
-    Ok(tables.g1(0).get(user as usize - 1)?.checked().map(drop)?)
+fn keys(tables: &Tables, users: &[u32]) -> Result<Vec<G1Affine>, Error> {
+    users.iter().map(|&user| tables.g1(0).get(user as usize - 1)).collect()
+}
+
+fn check(tables: &Tables, users: &[u32]) -> Result<(), Error> {
+    Ok(G1Affine::check_all(&keys(tables, users)?)?)
 }

@@ -16,7 +16,7 @@
 //! The mask f*V is a repair that nobody has reviewed. Without it, public pairing equations tell ordinary
 //! headers from a tracer's, and a decoder could refuse only the latter.
 
-use keyfade_curve::{G1, G2Affine, Gt, Scalar, g1_generator, polynomial};
+use keyfade_curve::{G1, G2, G2Affine, Gt, Scalar, g1_generator, polynomial};
 
 use super::{G1_LEN, G2_LEN};
 use crate::columns::{Column, Element, Secrets};
@@ -92,14 +92,16 @@ pub(super) fn seal(
 ) -> Result<Gt, Error> {
     let (w, v): ([_; 4], [_; 4]) = (tables.g2(0).list()?, tables.g2(1).list()?);
     let (t, f, mut c2) = (body.random(), body.random(), base);
-    c2.iter_mut().for_each(|point| *point = *point * t);
+    G1::mul_all(&mut c2, t);
     if let Some((master, inclusive)) = shut_out {
         let (b, s, y1) = (basis(master), body.random(), Scalar::from(u64::from(inclusive)));
         for (k, point) in c2.iter_mut().enumerate() {
             *point = *point + g1_generator().mul(s * (b[2][k] + y1 * (b[1][k] - b[2][k])));
         }
     }
-    body.put(&[0, 1, 2, 3].map(|k| w[k] * t + v[k] * f));
+    let mut terms = [w, v];
+    G2::mul_each(terms.as_flattened_mut(), [[t; 4], [f; 4]].as_flattened());
+    body.put(&[0, 1, 2, 3].map(|k| terms[0][k] + terms[1][k]));
     body.put(&c2);
     tables.z_to(t)
 }

@@ -12,7 +12,10 @@
 //! decrypt:  G_x^t_x = e(A_x, D) * e(R'_x, C'_y) / e(R_x, C_y)
 //! ```
 
-use keyfade_curve::{G1Affine, G2, G2Affine, Gt, Scalar, g1_generator, g2_generator};
+use keyfade_curve::{
+    FixedBase, G1, G1Affine, G2, G2Affine, Gt, Scalar, g1_generator, g2_generator,
+};
+use zeroize::Zeroizing;
 
 use super::sums::{place, rows_before, write_parts};
 use super::{Change, Encryptor, G1_LEN, G2_LEN, Probe, System};
@@ -40,7 +43,8 @@ impl Plbe {
         m.at("a", x as usize) + m.at("r", x as usize) * m.at("c", y)
     }
 
-    /// Writes the columns, and the rows that have a recipient. A row also gets t_x times its `extra`.
+    /// Writes the columns, and the rows that have a recipient. A row also gets t_x times its `extra`,
+    /// which all rows have or none.
     pub(super) fn seal(
         self,
         tables: &Tables,
@@ -54,22 +58,46 @@ impl Plbe {
         let [h, f, v0, v1, d0, d1] = [(); 6].map(|()| body.random());
         let (d, skewed) = ([d0, d1], [d0 - f * v1, d1 + f * v0]);
 
-        write_parts(body, &Vec::from_iter(0..self.side as usize), |&y, part| {
-            let (d, w) = (select(y < j, skewed, d), [part.random(), part.random()]);
-            let c = [0, 1].map(|k| big_h(y, d[k]) + g2_generator().mul(h * w[k]));
-            part.put(&[c[0], c[1], g2_generator().mul(w[0]), g2_generator().mul(w[1])]);
+        write_parts(body, &Vec::from_iter(0..self.side as usize), |columns, part| {
+            // Each column has two of each.
+            let indices = Vec::from_iter(columns.iter().flat_map(|&y| [y, y]));
+            let d = secrets(indices.len(), |k| select(indices[k] < j, skewed, d)[k % 2]);
+            let w = secrets(indices.len(), |_| part.random());
+            let offsets = Zeroizing::new(G2::to_affine_many(&big_h(&indices, &d)));
+            let h_w = secrets(w.len(), |k| h * w[k]);
+            let c = FixedBase::combine_many(Some(&offsets), &[(g2_generator(), &h_w)]);
+            for (c, c_prime) in c.chunks(2).zip(g2_generator().mul_many(&w).chunks(2)) {
+                part.put_affine(&[c, c_prime].concat());
+            }
             Ok(())
         })?;
-        write_parts(body, &Vec::from_iter(audience.rows(self.side)), |&x, part| {
-            let [z0, z1, multiple, noise] = [(); 4].map(|()| part.random());
-            let z = select(x <= i, [z0, z1], [multiple * v0, multiple * v1]);
-            let [t] = select(x >= i, [z[0] * d[0] + z[1] * d[1]], [noise]);
-            let r = [z[0], z[1], h * z[0], h * z[1]].map(|factor| big_e(x as usize, factor));
-            part.put(&[r[0], r[1], r[2], r[3], g1_generator().mul(t)]);
-            part.put(extra(x).map(|base| base * t).as_slice());
-            // Under an exponent that appears nowhere else, a wrap is as good as random bytes.
-            let [exponent] = select(x >= i, [t], [part.random()]);
-            part.wrap_gt(x, big_g[x as usize].pow(exponent));
+        write_parts(body, &Vec::from_iter(audience.rows(self.side)), |rows, part| {
+            let mut draw = |x: u32| {
+                let [z0, z1, multiple, noise] = [(); 4].map(|()| part.random());
+                let z = select(x <= i, [z0, z1], [multiple * v0, multiple * v1]);
+                let [t] = select(x >= i, [z[0] * d[0] + z[1] * d[1]], [noise]);
+                // Under an exponent that appears nowhere else, a wrap is as good as random bytes.
+                let [exponent] = select(x >= i, [t], [part.random()]);
+                [z[0], z[1], h * z[0], h * z[1], t, exponent]
+            };
+            let drawn = Zeroizing::new(Vec::from_iter(rows.iter().map(|&x| draw(x))));
+            let [t, exponents] = [4, 5].map(|place| secrets(rows.len(), |k| drawn[k][place]));
+
+            let indices = Vec::from_iter(rows.iter().flat_map(|&x| [x as usize; 4]));
+            let r = big_e(&indices, &secrets(indices.len(), |k| drawn[k / 4][k % 4]));
+            let (r, a) = (G1::to_affine_many(&r), g1_generator().mul_many(&t));
+            let mut extras = Vec::from_iter(rows.iter().filter_map(|&x| extra(x)));
+            let count = extras.len();
+            G2::mul_each(&mut extras, &t[..count]);
+            let extras = G2::to_affine_many(&extras);
+            let mut shared =
+                Zeroizing::new(Vec::from_iter(rows.iter().map(|&x| big_g[x as usize])));
+            Gt::pow_each(&mut shared, &exponents);
+            for (k, &x) in rows.iter().enumerate() {
+                part.put_affine(&[&r[4 * k..][..4], &a[k..=k]].concat());
+                part.put_affine(extras.get(k).copied().as_slice());
+                part.wrap_gt(x, shared[k]);
+            }
             Ok(())
         })
     }
@@ -152,6 +180,10 @@ impl Encryptor for Plbe {
 
 fn row_part_len(has_extra: bool) -> u64 {
     5 * G1_LEN + u64::from(has_extra) * G2_LEN + WRAP_LEN
+}
+
+fn secrets(len: usize, value: impl FnMut(usize) -> Scalar) -> Zeroizing<Vec<Scalar>> {
+    Zeroizing::new((0..len).map(value).collect())
 }
 
 /// Chooses by arithmetic, since the index is a secret from the decoder under trace.

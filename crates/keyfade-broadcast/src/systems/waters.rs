@@ -9,7 +9,7 @@
 //! decrypt: K = e(D1, C1) ... e(D5, C5) * e(E1 - C7, D7) / (e(C6, D6) * e(sum over S of k_j, E2))
 //! ```
 
-use keyfade_curve::{G1, Gt, Scalar, g2_generator};
+use keyfade_curve::{G1, G2, Gt, Scalar, g2_generator};
 
 use super::gw::HashSum;
 use super::{Change, Encryptor, G1_LEN, G2_LEN, System};
@@ -95,8 +95,12 @@ impl Encryptor for Sum {
         let ([b, a1, a2, b_a1, b_a2], [t1, t2, b_t1, b_t2, w]) =
             (tables.g2(0).list()?, tables.g1(1).list()?);
         let [s1, s2, t] = [(); 3].map(|()| body.random());
-        body.put(&[b * (s1 + s2), b_a1 * s1, a1 * s1, b_a2 * s2, a2 * s2, g2_generator().mul(t)]);
-        body.put(&[t1 * s1 + t2 * s2, b_t1 * s1 + b_t2 * s2 + w * -t, self.0.0 * t]);
+        let mut c = [b, b_a1, a1, b_a2, a2];
+        G2::mul_each(&mut c, &[s1 + s2, s1, s1, s2, s2]);
+        body.put(&[&c[..], &[g2_generator().mul(t)]].concat());
+        let mut terms = [t1, t2, b_t1, b_t2, w, self.0.0];
+        G1::mul_each(&mut terms, &[s1, s2, s1, s2, -t, t]);
+        body.put(&[terms[0] + terms[1], terms[2] + terms[3] + terms[4], terms[5]]);
         body.wrap_gt(0, tables.z_to(s2)?);
         Ok(())
     }

@@ -121,7 +121,7 @@ impl Encryptor for Zhandry {
             _ => (body.random_below(self.copies), 0),
         };
         body.bytes.extend(copy.to_be_bytes());
-        write_parts(body, &Vec::from_iter(audience.rows(self.block_len)), |&block, part| {
+        let write = |block: u32, part: &mut Body<'_>| {
             let product =
                 mtb::product(self.members(audience, block).map(|user| self.identity(copy, user)));
             let shared =
@@ -132,6 +132,9 @@ impl Encryptor for Zhandry {
                 part.wrap_gt(block, shared)
             }
             Ok(())
+        };
+        write_parts(body, &Vec::from_iter(audience.rows(self.block_len)), |blocks, part| {
+            blocks.iter().try_for_each(|&block| write(block, part))
         })
     }
 }

@@ -1,5 +1,6 @@
 //! What one handshake costs the server.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use keyfade_core::{Entropy, SharedSecret};
@@ -9,18 +10,22 @@ use keyfade_flight::keeper::NewKey;
 use keyfade_flight::server_key::KeyFields;
 use keyfade_flight::{ServerKey, ml_kem};
 use keyfade_net::test_ca::{Issued, Request, Role};
-use keyfade_net::{Client, Server};
+use keyfade_net::{Client, EarlyData, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::runtime::Builder;
-use tokio::task::spawn_blocking;
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{JoinSet, spawn_blocking};
 
 use super::tls::{REQUEST, expect};
 use super::{Benchmark, Measurement};
 use crate::Result;
-use crate::measure::{median, thread_cpu};
+use crate::measure::{median, process_cpu, thread_cpu};
 use crate::rig::listen;
 
 const RUNS: usize = 120;
+const CLIENTS: u8 = 64;
+/// Together these stay within the flights that a default epoch is sized for.
+const WAVES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Handshake {
@@ -33,6 +38,7 @@ pub(crate) enum Handshake {
 pub(super) fn benchmarks() -> Vec<Benchmark> {
     vec![
         Benchmark::new("tls/accept", || accept(Handshake::EarlyData, RUNS)),
+        Benchmark::new("tls/accept-64", accept_together),
         Benchmark::new("tls/accept-identity", || accept(Handshake::Identity, RUNS)),
         Benchmark::new("tls/accept-plain", || accept(Handshake::Plain, RUNS)),
         Benchmark::new("tls/ml-kem", ml_kem_share),
@@ -70,11 +76,7 @@ pub(crate) fn accept(handshake: Handshake, runs: usize) -> Result<Measurement> {
                 new_device(number)?;
                 client.reload()?;
             }
-            runtime.block_on(async {
-                let mut stream = client.connect(REQUEST).await?;
-                stream.shutdown().await?;
-                Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
-            })
+            runtime.block_on(send_request(&client))
         })
     };
     let serve_one = async || -> Result<Option<Duration>> {
@@ -97,6 +99,68 @@ pub(crate) fn accept(handshake: Handshake, runs: usize) -> Result<Measurement> {
         clients.join().map_err(|_| "the client's thread failed")??;
         Ok(Measurement { cpu: median(samples), ..Measurement::default() })
     })
+}
+
+/// The same for each of 64 clients whose flights arrive at once, on a runtime with a thread for each core.
+///
+/// One machine cannot make flights as fast as 64 can, so the server starts when all have been sent. The
+/// clients run on this thread, and every other thread is the server's.
+fn accept_together() -> Result<Measurement> {
+    let (state, server_threads) = (tempfile::tempdir()?, Runtime::new()?);
+    let server = Server::builder(&state).start()?;
+    let server_cpu = || process_cpu() - thread_cpu();
+    Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let listener = listen().await?;
+        let client =
+            Client::builder(listener.local_addr()?.to_string()).server_key(server.key()).build()?;
+        let refresh =
+            async { Result::Ok(server.accept(listener.accept().await?.0).await.map(drop)?) };
+        let (refreshed, served) = tokio::join!(client.refresh(), refresh);
+        served.and(refreshed.map_err(Into::into))?;
+
+        let mut samples = Vec::new();
+        for _ in 0..WAVES {
+            let (mut clients, mut sockets) = (JoinSet::new(), Vec::new());
+            for client in vec![client.clone(); CLIENTS.into()] {
+                clients.spawn(async move { send_request(&client).await });
+            }
+            for host in 1..=CLIENTS {
+                let (socket, _) = listener.accept().await?;
+                socket.set_nodelay(true)?;
+                socket.readable().await?;
+                sockets.push((socket.into_std()?, IpAddr::from([127, 0, 0, host])));
+            }
+            let (start, mut handshakes) = (server_cpu(), JoinSet::new());
+            for (socket, address) in sockets {
+                let server = server.clone();
+                let serve = async move {
+                    let accepted =
+                        server.accept_from(TcpStream::from_std(socket)?, address).await?;
+                    let mut stream = accepted.ok_or("a client only asked for the key")?;
+                    stream.read_to_end(&mut Vec::new()).await?;
+                    Result::Ok(stream)
+                };
+                handshakes.spawn_on(serve, server_threads.handle());
+            }
+            let streams = handshakes.join_all().await;
+            let (cpu, mut accepted) = (server_cpu() - start, 0);
+            for stream in streams {
+                let mut stream = stream?;
+                accepted += u32::from(stream.early_data() == EarlyData::Accepted);
+                stream.shutdown().await?;
+            }
+            clients.join_all().await.into_iter().collect::<Result<()>>()?;
+            // The Bloom filter declines a flight now and then. Its cost is charged to the others.
+            samples.push(cpu.checked_div(accepted).ok_or("no flight was accepted")?);
+        }
+        Ok(Measurement { cpu: median(samples), ..Measurement::default() })
+    })
+}
+
+async fn send_request(client: &Client) -> Result<()> {
+    let mut stream = client.connect(REQUEST).await?;
+    stream.shutdown().await?;
+    Ok(stream.read_to_end(&mut Vec::new()).await.map(drop)?)
 }
 
 /// ML-KEM's part of `tls/accept`: finding the key, decapsulating, and hashing both halves into the PSK.

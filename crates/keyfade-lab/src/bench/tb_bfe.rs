@@ -23,7 +23,8 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         all.extend([
             Benchmark::new(name("encapsulate"), move || encapsulate(k, 60)),
             Benchmark::new(name("encapsulate-cold"), move || encapsulate_cold(k)),
-            Benchmark::new(name("decapsulate"), move || decapsulate(k)),
+            Benchmark::new(name("decapsulate"), move || decapsulate(k, 1)),
+            Benchmark::new(name("decapsulate-8"), move || decapsulate(k, 8)),
             Benchmark::new(name("slot"), move || slot(k, 1)),
             Benchmark::new(name("slot-2-threads"), move || slot(k, 2)),
         ]);
@@ -71,18 +72,23 @@ fn encapsulate_cold(hashes: u8) -> Result<Measurement> {
     Ok(Measurement::of(cpu, public.ciphertext_len()))
 }
 
-fn decapsulate(hashes: u8) -> Result<Measurement> {
+/// The cost of each ciphertext, when `together` of them are given at once.
+fn decapsulate(hashes: u8, together: usize) -> Result<Measurement> {
     // Few enough that the filter is all but sure to have a slot for each.
     const RUNS: usize = 120;
     let mut key = default_key(hashes)?;
     let mut epoch = key.take_epoch(DEEP_EPOCH, Entropy::from_os()?)?.open(Entropy::from_os()?)?;
     let encapsulate = |_| Ok(key.public_key().encapsulate(DEEP_EPOCH, Entropy::from_os()?)?);
-    let mut flights = (0..RUNS).map(encapsulate).collect::<Result<Vec<_>>>()?;
-    let cpu = median_cpu(RUNS, || match flights.pop() {
-        Some((bytes, sent)) if epoch.decapsulate(&bytes)? == sent => Ok(()),
-        _ => Err("decapsulation gave another secret".into()),
+    let (flights, sent): (Vec<_>, Vec<_>) = (0..RUNS).map(encapsulate).collect::<Result<_>>()?;
+    let flights = Vec::from_iter(flights.iter().map(Vec::as_slice));
+    let mut batches = flights.chunks(together).zip(sent.chunks(together));
+    let cpu = median_cpu(RUNS / together, || {
+        let (flights, sent) = batches.next().ok_or("the flights ran out")?;
+        let opened: Vec<_> =
+            epoch.decapsulate_each(flights).into_iter().collect::<std::result::Result<_, _>>()?;
+        Ok((opened == sent).then_some(()).ok_or("decapsulation gave another secret")?)
     })?;
-    Ok(Measurement::of(cpu, key.public_key().ciphertext_len()))
+    Ok(Measurement::of(cpu / together as u32, key.public_key().ciphertext_len()))
 }
 
 /// A whole epoch's derivation, its own table included, divided by its slots.

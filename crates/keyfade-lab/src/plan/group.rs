@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use keyfade_broadcast::{Entropy, Parameters, Scheme};
 use keyfade_curve::{
-    G1, G2, Scalar, bare_pairing, g1_generator, g2_generator, gt_generator, polynomial,
+    G1, G1Affine, G2, Gt, Scalar, bare_pairing, g1_generator, g2_generator, gt_generator,
+    polynomial,
 };
 use keyfade_file::group;
 
@@ -53,11 +54,17 @@ pub struct Candidate {
 struct Prices {
     pairing: f64,
     multiply: [f64; 2],
+    /// Each of many together.
+    multiply_many: [f64; 2],
     /// In G1, G2 and GT.
     fixed_base: [f64; 3],
     add: [f64; 2],
     check: [f64; 2],
+    check_many: f64,
     gt_power: f64,
+    gt_power_many: f64,
+    /// A product of eight pairings.
+    long_product: f64,
     /// For `SAMPLE` points or roots.
     products: [f64; 2],
     polynomial: f64,
@@ -142,21 +149,26 @@ impl Prices {
         let scalars: Vec<_> = (0..SAMPLE).map(|_| Scalar::random(&mut entropy)).collect();
         let (g1, g2, t) =
             (g1_generator().mul_many(&scalars), g2_generator().mul_many(&scalars), scalars[0]);
+        gt_generator().precompute();
         let (each, z) = (SAMPLE as f64, bare_pairing(&g1[0], &g2[0]));
         Ok(Self {
             pairing: time(|| bare_pairing(&g1[0], &g2[0]))?,
             multiply: [time(|| G1::from(g1[0]) * t)?, time(|| G2::from(g2[0]) * t)?],
+            multiply_many: [
+                time(|| G1::mul_all(&mut [g1[0].into(); 8], t))? / 8.0,
+                time(|| G2::mul_all(&mut [g2[0].into(); 8], t))? / 8.0,
+            ],
             fixed_base: [
                 time(|| g1_generator().mul_many(&scalars))? / each,
                 time(|| g2_generator().mul_many(&scalars[..256]))? / 256.0,
                 time(|| gt_generator().pow_many(&scalars[..32]))? / 32.0,
             ],
-            add: [
-                time(|| g1.iter().fold(G1::default(), |sum, &point| sum + point))? / each,
-                time(|| g2.iter().fold(G2::default(), |sum, &point| sum + point))? / each,
-            ],
+            add: [time(|| G1::sum(&g1))? / each, time(|| G2::sum(&g2))? / each],
             check: [time(|| g1[0].checked())?, time(|| g2[0].checked())?],
+            check_many: time(|| G1Affine::check_each(&g1[..8]))? / 8.0,
             gt_power: time(|| z.pow(t))?,
+            gt_power_many: time(|| Gt::pow_each(&mut [z; 8], &scalars[..8]))? / 8.0,
+            long_product: time(|| Gt::pairing_product(&[(g1[0], g2[0]); 8]))?,
             products: [
                 time(|| G1::sum_of_products_vartime(&g1, &scalars))?,
                 time(|| G2::sum_of_products_vartime(&g2, &scalars))?,
@@ -174,19 +186,20 @@ impl Prices {
         let rows = (n / row_len).ceil().min(k);
         // Sums run over the recipients or the others, whichever are fewer.
         let terms = k.min(n - k);
-        // A product of pairings shares one final exponentiation, and half of each Miller loop.
-        let pairings = |count: f64| self.pairing * (0.7 + 0.3 * count);
+        let [many1, many2] = self.multiply_many;
+        let pairings =
+            |count: f64| self.pairing + (self.long_product - self.pairing) * (count - 1.0) / 7.0;
         let growth = |len: f64| (len + 4.0).log2() / (SAMPLE as f64).log2();
         let products = |group: usize, len: f64| {
             self.products[group] * len / SAMPLE as f64 / growth(len).powf(1.2) + self.check[group]
         };
         let roots = |len: f64| self.polynomial * len / SAMPLE as f64 * growth(len).powi(2);
         let with_check = |encrypt: f64, open: f64| (encrypt, encrypt + open);
-        let grid_row = 4.0 * m1 + 2.0 * f1 + self.gt_power;
-        let (grid_column, grid_open) = (2.0 * m2 + 7.0 * f2, 7.0 * (c1 + c2));
+        let grid_row = 4.0 * many1 + 2.0 * f1 + self.gt_power_many;
+        let (grid_column, grid_open) = (2.0 * many2 + 7.0 * f2, 7.0 * (c1 + c2));
         let mtb = |len: f64| {
             (
-                roots(len) + 4.0 * (products(0, len) + m1) + 8.0 * m2 + ft,
+                roots(len) + 4.0 * (products(0, len) + many1) + 8.0 * many2 + ft,
                 roots(len) + 4.0 * products(0, len) + pairings(8.0) + 6.0 * (c1 + c2),
             )
         };
@@ -194,17 +207,18 @@ impl Prices {
         let semi = roots(k) + products(0, k) + 5.0 * m1 + 2.0 * self.pairing;
         let semi_open = roots(k) + products(1, k) + pairings(2.0) + self.gt_power + m2;
         match parameters.scheme() {
-            Scheme::ElGamal => (k * (m1 + c1), m1 + 2.0 * c1),
+            Scheme::ElGamal => (k * (many1 + self.check_many), m1 + 2.0 * c1),
             Scheme::Bgw => (
-                terms * a1 + rows * m1 + 2.0 * f2 + ft,
+                terms * a1 + rows * many1 + 2.0 * f2 + ft,
                 2.0 * (terms / rows * a1 + pairings(2.0) + 2.0 * c1 + c2),
             ),
             Scheme::BgwSpecial | Scheme::Gw => {
                 with_check(two_points, terms * a1 + pairings(2.0) + 2.0 * (c1 + c2))
             }
-            Scheme::Waters => {
-                with_check(two_points + 5.0 * (m1 + m2), terms * a1 + pairings(8.0) + 9.0 * c2)
-            }
+            Scheme::Waters => with_check(
+                two_points + 5.0 * (many1 + many2),
+                terms * a1 + pairings(8.0) + 9.0 * c2,
+            ),
             Scheme::GwIbbeSemi => with_check(semi, semi_open),
             Scheme::GwIbbe => with_check(semi + 2.0 * products(0, k), semi_open + products(1, k)),
             Scheme::GeWei => with_check(
@@ -217,7 +231,7 @@ impl Prices {
             ),
             Scheme::Plbe => (row_len * grid_column + rows * grid_row, pairings(5.0) + grid_open),
             Scheme::AugBe => (
-                row_len * grid_column + rows * (grid_row + m2) + terms * a2,
+                row_len * grid_column + rows * (grid_row + many2) + terms * a2,
                 terms / rows * a2 + pairings(6.0) + grid_open,
             ),
             _ => (rows * mtb(k / rows).0, mtb(k / rows).1),

@@ -117,8 +117,10 @@ impl Sender for Public {
 
 impl Deriver for Master {
     fn derive(&self, first: u32, slots: &mut [&mut [u8]]) {
-        let keys = (0..slots.len()).map(|i| point(&self.0, first + i as u32) * *self.1);
-        let keys = Zeroizing::new(G1::to_affine_many(&Zeroizing::new(keys.collect::<Vec<_>>())));
+        let points = (0..slots.len()).map(|i| point(&self.0, first + i as u32));
+        let mut keys = Zeroizing::new(Vec::from_iter(points));
+        G1::mul_all(&mut keys, *self.1);
+        let keys = Zeroizing::new(G1::to_affine_many(&keys));
         slots
             .iter_mut()
             .zip(keys.iter())

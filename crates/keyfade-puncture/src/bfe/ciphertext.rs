@@ -71,12 +71,41 @@ impl Ciphertext {
     /// Another slot's bytes give an error or an unrelated secret. Use a slot for one ciphertext only,
     /// and erase all of this ciphertext's slots whether or not it opens.
     pub fn open(&self, number: u32, slot: &[u8]) -> Result<SharedSecret, Error> {
+        Self::open_each(&[(self, number, slot)]).remove(0)
+    }
+
+    /// Like [`Self::open`] for each ciphertext, slot number and slot. The keys may differ.
+    ///
+    /// Up to [`Self::batch_len`] together take little longer than one. A bad one spoils no other.
+    pub fn open_each(all: &[(&Self, u32, &[u8])]) -> Vec<Result<SharedSecret, Error>> {
+        let tree_parts = Vec::from_iter(all.iter().map(|&(ciphertext, number, slot)| {
+            Some((ciphertext.tree.as_ref()?, number, slot.first_chunk()?))
+        }));
+        let present = Vec::from_iter(tree_parts.iter().flatten().copied());
+        let mut from_trees = tb_bfe::Ciphertext::open_each(&present).into_iter();
+        let finish = |(&(ciphertext, number, slot), part): (&(&Self, _, _), Option<_>)| {
+            ciphertext.finish(number, slot, part.and_then(|_| from_trees.next()))
+        };
+        all.iter().zip(tree_parts).map(finish).collect()
+    }
+
+    /// How many ciphertexts like this one are worth opening together, on this processor.
+    pub fn batch_len(&self) -> usize {
+        if self.tree.is_some() { keyfade_curve::batch_len() } else { 1 }
+    }
+
+    /// Opens the body, given what the `tb-bfe` head gave, if there is one.
+    fn finish(
+        &self,
+        number: u32,
+        slot: &[u8],
+        from_tree: Option<Result<SharedSecret, Error>>,
+    ) -> Result<SharedSecret, Error> {
         let position = self.slots.iter().position(|&named| named == number);
         let position = position.filter(|_| slot.len() == self.key.scheme().slot_len());
         let position =
             position.ok_or(Error::Parameter("that is not a slot that the ciphertext names"))?;
-        let tree = self.tree.as_ref().zip(slot.first_chunk());
-        let from_tree = match tree.map(|(tree, slot)| tree.open(number, slot)).transpose()? {
+        let from_tree = match from_tree.transpose()? {
             Some(secret) if self.body.is_empty() => return Ok(secret),
             from_tree => from_tree,
         };

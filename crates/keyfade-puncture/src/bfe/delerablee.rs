@@ -56,11 +56,8 @@ impl Flat for Delerablee {
 
     fn decode(&self, hashes: usize, public: &[u8]) -> Result<Box<dyn Sender>, DecodeError> {
         read_whole(public, |reader| {
-            let higher = (0..hashes).map(|_| G1Affine::read(reader));
-            let powers = [Ok(G1::generator().to_affine())]
-                .into_iter()
-                .chain(higher)
-                .collect::<Result<_, _>>()?;
+            let powers =
+                [vec![G1::generator().to_affine()], G1Affine::read_many(reader, hashes)?].concat();
             let (w, z) = (G2Affine::read(reader)?, Gt::from_bytes(reader.array()?));
             let z = z.filter(|z| !z.is_one()).ok_or(DecodeError::Invalid("group element"))?;
             Ok(Box::new(Public { powers, w, z }) as _)

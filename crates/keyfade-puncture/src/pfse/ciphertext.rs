@@ -140,8 +140,9 @@ impl<'a> Ciphertext<'a> {
         if interval >= key.tree().epochs() || tags.len() > key.max_tags().into() {
             return Err(DecodeError::Invalid("label").into());
         }
-        let (c, d) = (G2Affine::read(&mut reader)?, G1Affine::read(&mut reader)?);
-        let e = (0..key.degree()).map(|_| G1Affine::read(&mut reader)).collect::<Result<_, _>>()?;
+        let c = G2Affine::read(&mut reader)?;
+        let mut e = G1Affine::read_many(&mut reader, 1 + key.degree())?;
+        let d = e.remove(0);
         let wrapped = reader.array()?;
         reader.finish()?;
         Ok(Self { bytes, tags, id: MessageId::new(key, interval, c), c, d, e, wrapped })
@@ -158,10 +159,11 @@ impl<'a> Ciphertext<'a> {
         let v = self.points(key).into_iter().map(|y| key.v_times(y, Scalar::from(1)));
         let bases = [key.params().identity_vartime(&path)].into_iter().chain(v);
         let generator = g2_generator().base().to_affine();
-        let is_multiple = |(base, &point): (G1, &G1Affine)| {
-            Gt::pairing_product(&[(base.to_affine(), self.c), (-point, generator)]) == Gt::default()
-        };
-        match bases.zip([&self.d].into_iter().chain(&self.e)).all(is_multiple) {
+        let pairs =
+            |(base, &point): (G1, &G1Affine)| [(base.to_affine(), self.c), (-point, generator)];
+        let pairs = Vec::from_iter(bases.zip([&self.d].into_iter().chain(&self.e)).flat_map(pairs));
+        match Gt::pairing_products(&Vec::from_iter(pairs.chunks(2))).iter().all(|one| one.is_one())
+        {
             true => refusal,
             false => DecodeError::Invalid("label").into(),
         }

@@ -8,10 +8,9 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 use keyfade_core::{DecodeError, Entropy, SharedSecret, hash, with_wiped_stack};
 use keyfade_curve::{G1, G1Affine, G2Affine, Gt, Scalar, g2_generator};
-use keyfade_identity::bbg;
 use zeroize::Zeroizing;
 
-use super::epoch::Slot;
+use super::opening::{self, Encoded};
 use super::{PublicKey, SLOT_LEN};
 use crate::{Error, Filter};
 
@@ -96,20 +95,42 @@ impl Ciphertext {
     /// Another slot's bytes give an unrelated secret, not an error. Use a slot for one ciphertext
     /// only, and erase all of this ciphertext's slots whether or not it opens.
     pub fn open(&self, number: u32, slot: &[u8; SLOT_LEN]) -> Result<SharedSecret, Error> {
-        let position = self.slots.iter().position(|&named| named == number);
-        let j = position.ok_or(Error::Parameter("the ciphertext does not name that slot"))?;
+        Self::open_each(&[(self, number, slot)]).remove(0)
+    }
+
+    /// Like [`Self::open`] for each ciphertext, slot number and slot. The keys may differ.
+    ///
+    /// On some processors, eight together take little longer than one. A bad one spoils no other.
+    pub fn open_each(all: &[(&Self, u32, &[u8; SLOT_LEN])]) -> Vec<Result<SharedSecret, Error>> {
+        let positions = Vec::from_iter(all.iter().map(|(ciphertext, number, _)| {
+            let position = ciphertext.slots.iter().position(|named| named == number);
+            position.ok_or(Error::Parameter("the ciphertext does not name that slot"))
+        }));
         // Checking points is costly, so the other components stay undecoded.
-        let mut component = Reader::new(&self.bytes[PREFIX_LEN + j * COMPONENT_LEN..]);
-        let (b, c) = (G2Affine::read(&mut component)?, G1Affine::read(&mut component)?);
-        let wrapped = component.array()?;
+        let encoded =
+            all.iter().zip(&positions).filter_map(|(&(ciphertext, _, slot), position)| {
+                let points = ciphertext.component(*position.as_ref().ok()?).0;
+                Some(Encoded { points, slot, tag: tag_scalar(&ciphertext.digest, &ciphertext.tag) })
+            });
+        let encoded = Vec::from_iter(encoded);
 
         with_wiped_stack(|| {
-            let slot = Slot::read(slot)?;
-            let a0 = G1::from(slot.v) * tag_scalar(&self.digest, &self.tag) + slot.a;
-            let shared = bbg::shared_value(a0.to_affine(), slot.r, b, c);
-            let seed = mask(&self.digest, j, &shared, wrapped);
-            Ok(secret(&self.digest, &seed, &self.bytes))
+            let values = opening::shared_values(&encoded);
+            let mut values = values.iter();
+            let finish = |((ciphertext, ..), position): (&(&Self, _, _), Result<usize, Error>)| {
+                let (j, Self { digest, bytes, .. }) = (position?, ciphertext);
+                let shared = values.next().and_then(Option::as_ref);
+                let shared = shared.ok_or(DecodeError::Invalid("curve point"))?;
+                Ok(secret(digest, &mask(digest, j, shared, ciphertext.component(j).1), bytes))
+            };
+            all.iter().zip(positions).map(finish).collect()
         })
+    }
+
+    /// The two points of component `j`, and its wrapped seed.
+    fn component(&self, j: usize) -> (&[u8], &[u8; SEED_LEN]) {
+        let component = &self.bytes[PREFIX_LEN + j * COMPONENT_LEN..][..COMPONENT_LEN];
+        component.split_last_chunk().expect("a component ends with a seed")
     }
 }
 
@@ -129,10 +150,11 @@ pub(super) fn encapsulate(
     let s = Zeroizing::new(slots.iter().map(|_| Scalar::random(entropy)).collect::<Vec<_>>());
     let epoch_and_tag =
         key.params().identity_vartime(&path) + key.tag_base().mul(tag_scalar(digest, &tag));
-    let c = slots.iter().zip(s.iter()).map(|(&slot, &s)| {
-        (epoch_and_tag + key.slot_base().base().mul_small_vartime(slot.into())) * s
-    });
-    let c = G1::to_affine_many(&c.collect::<Vec<_>>());
+    let identity =
+        |&slot: &u32| epoch_and_tag + key.slot_base().base().mul_small_vartime(slot.into());
+    let mut c = Vec::from_iter(slots.iter().map(identity));
+    G1::mul_each(&mut c, &s);
+    let c = G1::to_affine_many(&c);
     let b = g2_generator().mul_many(&s);
     let shared = key.params().z().pow_many(&s);
 

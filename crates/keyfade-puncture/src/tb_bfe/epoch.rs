@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use keyfade_core::encoding::Reader;
 use keyfade_core::taint::declassify;
-use keyfade_core::{DecodeError, Entropy, SharedSecret, with_wiped_stack};
+use keyfade_core::{Entropy, SharedSecret, with_wiped_stack};
 use keyfade_curve::{FixedBase, G1, G1Affine, G1Base, G2Affine, Scalar, g2_generator};
 use keyfade_identity::bbg::Key;
 use rayon::prelude::*;
@@ -18,6 +17,8 @@ pub const SLOT_LEN: usize = 2 * G1Affine::LEN + G2Affine::LEN;
 
 /// The most slots derived together: enough to spread each inversion thin, few enough to stay in cache.
 const BATCH_LEN: usize = 512;
+
+type TakenSlot = Box<Zeroizing<[u8; SLOT_LEN]>>;
 
 /// The key of one epoch, which can derive that epoch's slots, once, and nothing else.
 pub struct EpochKey {
@@ -110,7 +111,11 @@ impl EpochKey {
             &[(self.public.tag_base(), &t)],
         );
         for (i, bytes) in batch.iter_mut().enumerate() {
-            Slot { a: a[i], r: r[i], v: v[i] }.write(bytes);
+            let (a_bytes, rest) = bytes.split_at_mut(G1Affine::LEN);
+            let (r_bytes, v_bytes) = rest.split_at_mut(G2Affine::LEN);
+            a_bytes.copy_from_slice(&a[i].to_bytes());
+            r_bytes.copy_from_slice(&r[i].to_bytes());
+            v_bytes.copy_from_slice(&v[i].to_bytes());
         }
     }
 }
@@ -136,7 +141,27 @@ impl OpenEpoch {
 
     /// Recovers the secret of a ciphertext, and punctures: it never opens again.
     pub fn decapsulate(&mut self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
-        let ciphertext = Ciphertext::verify(&self.public, ciphertext)?;
+        self.decapsulate_each(&[ciphertext]).remove(0)
+    }
+
+    /// Like [`Self::decapsulate`] for each ciphertext in turn, at the cost of [`Ciphertext::open_each`].
+    pub fn decapsulate_each(&mut self, ciphertexts: &[&[u8]]) -> Vec<Result<SharedSecret, Error>> {
+        let taken = Vec::from_iter(
+            ciphertexts.iter().map(|bytes| with_wiped_stack(|| self.puncture(bytes))),
+        );
+        let live = taken
+            .iter()
+            .flatten()
+            .map(|(ciphertext, number, slot)| (ciphertext, *number, &***slot));
+        let mut secrets = Ciphertext::open_each(&Vec::from_iter(live)).into_iter();
+        let result =
+            |taken: Result<_, _>| taken.and_then(|_| secrets.next().expect("one for each"));
+        taken.into_iter().map(result).collect()
+    }
+
+    /// Erases a ciphertext's slots, and returns the last copy of one, with its number.
+    fn puncture(&mut self, bytes: &[u8]) -> Result<(Ciphertext, u32, TakenSlot), Error> {
+        let ciphertext = Ciphertext::verify(&self.public, bytes)?;
         if ciphertext.epoch() != self.epoch {
             return Err(Error::WrongEpoch(ciphertext.epoch()));
         }
@@ -144,43 +169,17 @@ impl OpenEpoch {
         let mut slots = ciphertext.slots().iter().map(|&i| (i, &self.slots[i as usize - 1]));
         let (number, slot) =
             slots.find(|(_, slot)| declassify(slot[0] & 0x80 != 0)).ok_or(Error::Punctured)?;
-        let secret = ciphertext.open(number, slot);
+        let slot = Box::new(Zeroizing::new(*slot));
         for &number in ciphertext.slots() {
             self.slots[number as usize - 1].zeroize();
         }
-        secret
+        Ok((ciphertext, number, slot))
     }
 }
 
 impl fmt::Debug for OpenEpoch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OpenEpoch").field("epoch", &self.epoch).finish_non_exhaustive()
-    }
-}
-
-pub(super) struct Slot {
-    pub(super) a: G1Affine,
-    pub(super) r: G2Affine,
-    pub(super) v: G1Affine,
-}
-
-impl Slot {
-    /// Slots come from the key's owner, never from a sender, so their subgroup is not checked.
-    pub(super) fn read(bytes: &[u8; SLOT_LEN]) -> Result<Self, DecodeError> {
-        let reader = &mut Reader::new(bytes);
-        Ok(Self {
-            a: G1Affine::read_trusted(reader)?,
-            r: G2Affine::read_trusted(reader)?,
-            v: G1Affine::read_trusted(reader)?,
-        })
-    }
-
-    fn write(&self, bytes: &mut [u8; SLOT_LEN]) {
-        let (a, rest) = bytes.split_at_mut(G1Affine::LEN);
-        let (r, v) = rest.split_at_mut(G2Affine::LEN);
-        a.copy_from_slice(&self.a.to_bytes());
-        r.copy_from_slice(&self.r.to_bytes());
-        v.copy_from_slice(&self.v.to_bytes());
     }
 }
 

@@ -29,11 +29,11 @@ impl PublicKey {
         with_wiped_stack(|| ciphertext::encapsulate(self, epoch, &mut entropy))
     }
 
-    /// Builds now the 2 MB of tables that would otherwise appear after a few encapsulations.
+    /// Builds now the 2 to 5 MB of tables that would otherwise appear after a few encapsulations.
     pub fn precompute(&self) {
-        self.params.z().precompute();
+        self.params.z().precompute_for_batches();
         self.tag_base().precompute();
-        g2_generator().precompute();
+        g2_generator().precompute_for_batches();
     }
 
     /// The tree of this key's epochs.

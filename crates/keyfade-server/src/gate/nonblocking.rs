@@ -70,21 +70,18 @@ impl Gate {
         }
         let flight = Arc::new(flight);
         let findings = self.store.clone().claim_async(flight.clone()).await;
-        let decided = if findings.is_err() && self.last_status.get().is_some() {
+        if findings.is_err() && self.last_status.get().is_some() {
             let relayed =
                 RelayedFlight { offer: offer.clone(), declining: flight.request().declining };
             let (directory, limit) =
                 (self.tenure.directory.clone(), flight.schedule().timing.longest_hold());
-            spawn_blocking(move || relayed.ask_successor(&directory, limit)).await
-        } else {
-            let slot = match flight.claim(findings).into_slot() {
-                Ok(slot) => slot,
-                Err(decision) => return decision,
-            };
-            let _core = self.queue.cores.acquire().await;
-            spawn_blocking(move || slot.open(&flight)).await
-        };
-        decided.unwrap_or_else(|_| Decision::interrupted())
+            let decided = spawn_blocking(move || relayed.ask_successor(&directory, limit)).await;
+            return decided.unwrap_or_else(|_| Decision::interrupted());
+        }
+        match flight.claim(findings).into_slot() {
+            Ok(slot) => self.queue.open(slot, flight).await,
+            Err(decision) => decision,
+        }
     }
 
     /// Another server of a cluster may have heard of a new key before this one.

@@ -1,22 +1,93 @@
 //! The flights that a server is deciding.
 
-use tokio::sync::Semaphore;
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
-/// At about a millisecond each, a longer queue would cost more than the round trip that it saves.
+use futures_util::future::{Either, select};
+use keyfade_core::lock;
+use keyfade_flight::admission::{Decision, Flight, Slot};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::spawn_blocking;
+
+/// At up to a millisecond each, a longer queue would cost more than the round trip that it saves.
 const WAITING_PER_CORE: usize = 64;
 
-/// Limits the flights that wait for a core, and those that have one.
+/// Limits the flights that wait for a core, and opens them when one is free.
 #[derive(Debug)]
 pub(super) struct Queue {
     pub(super) waiting: Semaphore,
-    pub(super) cores: Semaphore,
     pub(super) length: usize,
+    cores: Arc<Semaphore>,
+    unopened: Mutex<VecDeque<Unopened>>,
+}
+
+#[derive(Debug)]
+struct Unopened {
+    slot: Slot,
+    flight: Arc<Flight>,
+    answer: oneshot::Sender<Decision>,
 }
 
 impl Queue {
-    pub(super) fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    pub(super) fn new(cores: usize) -> Self {
         let length = WAITING_PER_CORE * cores;
-        Self { waiting: Semaphore::new(length), cores: Semaphore::new(cores), length }
+        let (waiting, cores) = (Semaphore::new(length), Arc::new(Semaphore::new(cores)));
+        Self { waiting, length, cores, unopened: Mutex::default() }
+    }
+
+    /// Opens a flight on the next free core, together with others that are waiting by then. It never
+    /// waits for more to arrive.
+    pub(super) async fn open(&self, slot: Slot, flight: Arc<Flight>) -> Decision {
+        let (answer, mut decision) = oneshot::channel();
+        lock(&self.unopened).push_back(Unopened { slot, flight, answer });
+        let _guard = DropsAbandoned(self);
+        // This owns the receiver, and is dropped before the guard.
+        let decided = async move {
+            // Each unopened flight's task asks for a core, and gives it the oldest flights.
+            loop {
+                let core =
+                    match select(&mut decision, pin!(self.cores.clone().acquire_owned())).await {
+                        Either::Left((decided, _)) => return decided,
+                        Either::Right((core, _)) => core,
+                    };
+                let batch = self.next_batch();
+                if batch.is_empty() {
+                    drop(core);
+                    return decision.await;
+                }
+                spawn_blocking(move || {
+                    open_together(batch);
+                    drop(core);
+                });
+            }
+        };
+        decided.await.unwrap_or_else(|_| Decision::interrupted())
+    }
+
+    fn next_batch(&self) -> Vec<Unopened> {
+        let mut unopened = lock(&self.unopened);
+        let len = unopened.front().map_or(0, |first| first.flight.batch_len()).min(unopened.len());
+        unopened.drain(..len).collect()
+    }
+}
+
+/// Wipes the slot of a flight whose connection has gone, which might otherwise stay in the queue.
+struct DropsAbandoned<'a>(&'a Queue);
+
+impl Drop for DropsAbandoned<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.unopened).retain(|unopened| !unopened.answer.is_closed());
+    }
+}
+
+fn open_together(batch: Vec<Unopened>) {
+    let (slots, rest): (Vec<_>, Vec<_>) =
+        batch.into_iter().map(|Unopened { slot, flight, answer }| (slot, (flight, answer))).unzip();
+    let flights = rest.iter().map(|(flight, _)| &**flight);
+    let decisions = Slot::open_each(slots.into_iter().zip(flights).collect());
+    for ((_, answer), decision) in rest.into_iter().zip(decisions) {
+        // If the connection has gone, its secret is wiped here.
+        let _ = answer.send(decision);
     }
 }

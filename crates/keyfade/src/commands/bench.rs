@@ -5,6 +5,7 @@ mod report;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
+use keyfade_lab::backend_name;
 use keyfade_lab::bench::{self, Measurement};
 use serde_json::{Value, json};
 
@@ -71,6 +72,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let rows = rows.map_err(Failure::other)?;
 
     if !arguments.json {
+        print_line(format_args!("Curve arithmetic: {}", backend_name()))?;
         print_line(table_row(["name", "CPU", "pairings", "wall", "size"].map(String::from)))?;
     }
     for &(name, measured) in &rows {
@@ -109,5 +111,6 @@ fn json_row(name: &str, measured: Measurement, pairings: f64) -> Value {
         row["wall_us"] = units::micros(wall).into();
     }
     row["pairings"] = ((pairings * 1000.0).round() / 1000.0).into();
+    row["backend"] = backend_name().into();
     row
 }

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use keyfade_flight::Scheme;
 use keyfade_flight::capacity::Capacity;
+use keyfade_lab::backend_name;
 use keyfade_lab::plan::{self, ConnectionsPlan};
 use serde_json::json;
 
@@ -34,6 +35,7 @@ pub(super) fn run(Arguments { json, load, lifetime, compare }: Arguments) -> Res
         print_line(format_args!("{scheme:<9}{}", cells.map(|cell| format!("{cell:>13}")).concat()))
     };
     if !json {
+        tracing::info!("Times are from this machine, with {} curve arithmetic.", backend_name());
         row([
             "scheme",
             "rate",
@@ -135,6 +137,7 @@ fn describe_sizes(report: &mut Report, capacity: &Capacity, plan: &ConnectionsPl
 
 fn describe_costs(report: &mut Report, plan: &ConnectionsPlan) {
     let (encapsulate, slot, handshake) = (plan.encapsulate, plan.slot, plan.handshake);
+    report.add("curve arithmetic", backend_name(), json!({"backend": backend_name()}));
     report.add(
         "client CPU",
         format!("{} for each ciphertext", units::duration(encapsulate)),

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use keyfade_lab::backend_name;
 use keyfade_lab::plan::{self, Candidate, FileLoad};
 use serde_json::{Value, json};
 
@@ -40,10 +41,13 @@ pub(super) fn run(Arguments { rate, window, max_tags, json }: Arguments) -> Resu
     if json {
         let rows: Vec<_> = candidates.iter().map(json_row).collect();
         return print_line(
-            json!({"recommended_interval_s": best.interval.as_secs(), "candidates": rows}),
+            json!({"recommended_interval_s": best.interval.as_secs(), "candidates": rows, "backend": backend_name()}),
         );
     }
-    print_line("Mean CPU time to read and forget one file:")?;
+    print_line(format_args!(
+        "Mean CPU time to read and forget one file, with {} curve arithmetic:",
+        backend_name()
+    ))?;
     print_line(table_row(
         ["interval", "decrypt", "puncture", "derive", "store key", "total", "key growth"]
             .map(String::from),

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use keyfade_lab::backend_name;
 use keyfade_lab::plan::group::{self, Candidate, Goal, Needs};
 use serde_json::json;
 
@@ -95,7 +96,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     tracing::info!(
         "{recipients} recipients of {users} users. Sizes are exact, without the list of recipients; \
-         times are for one core, estimated from this machine's arithmetic."
+         times are for one core, estimated from this machine's {} curve arithmetic.",
+        backend_name()
     );
     print_line(row([
         "scheme",
@@ -138,6 +140,7 @@ fn print_json(one: &Candidate) -> Result<(), Failure> {
         "issue_us": units::micros(one.issue),
         "encrypt_us": units::micros(one.encrypt),
         "decrypt_us": units::micros(one.decrypt),
+        "backend": backend_name(),
         "can_trace": one.scheme.can_trace(),
         "identities": one.scheme.is_identity_based(),
         "caveat": one.caveat,
