@@ -17,7 +17,7 @@ static BACKEND: LazyLock<(&str, Option<&dyn Lanes>)> = LazyLock::new(|| {
     if is_set("KEYFADE_PORTABLE_CURVE") {
         return ("portable", Some(crate::lanes::portable::LANES));
     }
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(ifma)]
     if let Some(lanes) = crate::lanes::ifma::detect() {
         return ("avx512-ifma", Some(lanes));
     }

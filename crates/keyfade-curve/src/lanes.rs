@@ -3,13 +3,13 @@
 //! This file is the boundary: values cross it in blst's form, and every result equals blst's. Each call
 //! accepts any length, and wipes its buffers, its stack and the vector registers.
 #![cfg_attr(
-    not(any(test, target_arch = "x86_64", feature = "portable-lanes")),
+    not(any(test, ifma, feature = "portable-lanes")),
     allow(dead_code, reason = "there is no vector type")
 )]
 
 mod field;
 mod group;
-#[cfg(target_arch = "x86_64")]
+#[cfg(ifma)]
 pub(crate) mod ifma;
 mod linear;
 mod montgomery;
@@ -40,7 +40,7 @@ use self::vector::Vector;
 use crate::{Affine, Fp, Fp2, G1Affine, G2Affine, Gt, Point, Scalar};
 
 /// The most stack that a call on a curve uses. A test checks both figures.
-const CURVE_STACK: usize = 64 * 1024;
+const CURVE_STACK: usize = 128 * 1024;
 /// The same for pairings and GT.
 const GT_STACK: usize = 192 * 1024;
 

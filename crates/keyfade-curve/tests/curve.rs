@@ -230,3 +230,14 @@ fn pairings_that_share_their_lines_equal_plain_ones() {
         Vec::from_iter(points.iter().map(|p| bare_pairing(p, &q)))
     );
 }
+
+/// CI runs the frozen vectors again with each variable set, which proves nothing unless it is heeded.
+#[test]
+fn frozen_values_are_checked_on_the_back_end_that_was_asked_for() {
+    let asked = [("KEYFADE_SCALAR_CURVE", "scalar"), ("KEYFADE_PORTABLE_CURVE", "portable")];
+    match asked.iter().find(|(variable, _)| std::env::var(variable).is_ok_and(|value| value == "1"))
+    {
+        Some((_, name)) => assert_eq!(backend_name(), *name),
+        None => assert_ne!(backend_name(), "portable"),
+    }
+}

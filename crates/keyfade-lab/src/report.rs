@@ -75,6 +75,7 @@ impl Report {
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "processor": self.processor,
+            "backend": crate::backend_name(),
             "cores": self.cores,
             "full": self.full,
             "studies": self.sections.iter().map(section).collect::<Vec<_>>(),

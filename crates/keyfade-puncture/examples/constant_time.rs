@@ -9,12 +9,13 @@ use keyfade_core::encoding::{HEADER_LEN, Kind, fields};
 use keyfade_core::taint::{classify, count_classified};
 use keyfade_core::{Entropy, SharedSecret};
 use keyfade_curve::{
-    FixedGt, G1Affine, G2Affine, Scalar, g1_generator, g2_generator, gt_generator,
+    Affine, Field, FixedBase, FixedGt, G1Affine, G2Affine, Gt, Point, Scalar, SmallBase,
+    g1_generator, g2_generator, gt_generator,
 };
 use keyfade_identity::{boneh_franklin, hibe};
 use keyfade_lattice::{self as ntru, Backend};
 use keyfade_puncture::bfe::{Scheme, SecretKey};
-use keyfade_puncture::{Error, Filter, TimeTree, pfse};
+use keyfade_puncture::{Error, Filter, TimeTree, pfse, tb_bfe};
 
 /// The header and the parameter set.
 const NTRU_PREFIX_LEN: usize = HEADER_LEN + 1;
@@ -25,12 +26,20 @@ fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("planted_branch") => planted_branch(opened_secret()),
         Some("planted_index") => planted_index(opened_secret()),
-        Some(other) => panic!("there is no plant named {other}"),
+        Some("lanes") => {
+            assert_eq!(keyfade_curve::backend_name(), "portable");
+            powers();
+            batches();
+            flights_together();
+        }
+        Some(other) => panic!("there is no check named {other}"),
         None => {
             // These come first, while the generators have no tables.
             pairing_kems();
             green_miers();
             powers();
+            batches();
+            flights_together();
             Scheme::ALL.iter().for_each(|&scheme| bloom_filter_kem(scheme));
             for backend in [Backend::Scalar, Backend::Avx2] {
                 lattice("ntru-1024", backend);
@@ -88,6 +97,51 @@ fn powers() {
         gt.precompute();
         g1_generator().precompute();
         g2_generator().precompute();
+    }
+}
+
+fn batches() {
+    println!("Batches of secret points and scalars");
+    let mut entropy = secret_entropy(2);
+    // So many are added in affine coordinates.
+    let scalars = [(); 200].map(|()| Scalar::random(&mut entropy));
+    let (g1, g2) = (batches_on(g1_generator(), &scalars), batches_on(g2_generator(), &scalars));
+    let pairs = Vec::from_iter(g1.into_iter().zip(g2).take(6));
+    let mut values = Gt::pairing_products(&Vec::from_iter(pairs.chunks(2)));
+    assert_followed(&*values[2].to_bytes());
+    Gt::pow_each(&mut values, &scalars[..3]);
+    assert_followed(&*values[2].to_bytes());
+}
+
+fn batches_on<F: Field>(generator: &FixedBase<F>, scalars: &[Scalar]) -> Vec<Affine<F>> {
+    let followed = |point: Point<F>| assert_followed(point.to_affine().to_bytes().as_ref());
+    let points = generator.mul_many(scalars).to_vec();
+    let encodings = Vec::from_iter(points[..4].iter().map(|point| point.to_bytes()));
+    let decoded =
+        Affine::<F>::decompress_each(&Vec::from_iter(encodings.iter().map(AsRef::as_ref)));
+    followed(decoded[3].unwrap().into());
+    Affine::check_all(&points[..3]).unwrap();
+    followed(Point::sum(&points[..40]));
+
+    let mut products = [0, 1, 2].map(|i| Point::from(points[i]));
+    Point::mul_each(&mut products, &scalars[..3]);
+    followed(products[2]);
+    followed(SmallBase::mul_each(&[&SmallBase::new(generator.base()); 3], &scalars[..3])[2]);
+    if keyfade_curve::batch_len() > 1 {
+        let public = Vec::from_iter((0..10).map(|i| Scalar::hash("public", &[&[i]])));
+        followed(Point::sum_of_products_vartime(&points[..10], &public));
+    }
+    points
+}
+
+fn flights_together() {
+    println!("tb-bfe: slot derivation, and three decapsulations at once");
+    let (tree, filter) = (TimeTree::new(2, 1).unwrap(), Filter::new(3, 0.01, 3).unwrap());
+    let mut key = tb_bfe::SecretKey::generate(tree, filter, entropy(1));
+    let mut epoch = key.take_epoch(1, secret_entropy(2)).unwrap().open(secret_entropy(3)).unwrap();
+    let flights = [4, 5, 6].map(|seed| key.public_key().encapsulate(1, entropy(seed)).unwrap().0);
+    for secret in epoch.decapsulate_each(&flights.each_ref().map(Vec::as_slice)) {
+        assert_followed(secret.unwrap().as_bytes());
     }
 }
 

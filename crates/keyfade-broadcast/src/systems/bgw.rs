@@ -13,7 +13,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use keyfade_core::with_wiped_stack;
+use keyfade_core::{DecodeError, with_wiped_stack};
 use keyfade_curve::{Fp, G1, G1Affine, G2, Gt, Scalar, SmallBase, g2_generator};
 use rayon::prelude::*;
 
@@ -70,7 +70,7 @@ impl Bgw {
         tables.g1(LOW).get(self.row_len as usize - 1 - position)
     }
 
-    /// The seed. With `base`, the user's C_x must also be the same multiple of that as C_0 is of [1]2.
+    /// The seed. With `base`, the user's C_x must also be the same multiple of that as C_0 is of `[1]2`.
     pub(super) fn open(
         self,
         tables: &Tables,
@@ -82,15 +82,23 @@ impl Bgw {
         let [c0] = body.points()?;
         let mut wrap = body.split_off(WRAP_LEN)?;
         body.skip(rows_before(audience, row, self.row_len) * G1_LEN)?;
-        let ([cx], [d, total]) = (body.points()?, key.points(0)?);
+        let (cx, [d, total]) = (body.read(G1Affine::read_trusted)?, key.points(0)?);
         let sum = sum_over(audience, row_span(row, self.row_len), total, |j| match j.cmp(&y) {
             Ordering::Less => tables.g1(HIGH).get(y - j - 1),
             Ordering::Equal => Ok(d),
             Ordering::Greater => tables.g1(LOW).get(len + y - j),
         })?;
-        let (f, sum) = (tables.g2(0).get(y)?.checked()?, checked(sum)?);
-        let opening = [(cx, f), (-sum.to_affine(), c0)];
-        let check = base.map(|base| [(cx, G2::generator().to_affine()), (-base.to_affine(), c0)]);
+        let (sum, base) = (sum.to_affine(), base.map(G1::to_affine));
+        // One batch checks the header's point, and the sums of stored ones.
+        match G1Affine::check_each(&Vec::from_iter([cx, sum].into_iter().chain(base)))[..] {
+            [false, ..] => return Err(Error::Forged),
+            ref all if all.contains(&false) => {
+                return Err(DecodeError::Invalid("curve point").into());
+            }
+            _ => {}
+        }
+        let opening = [(cx, tables.g2(0).get(y)?.checked()?), (-sum, c0)];
+        let check = base.map(|base| [(cx, G2::generator().to_affine()), (-base, c0)]);
         let products = Vec::from_iter([&opening].into_iter().chain(&check).map(|pairs| &pairs[..]));
         match Gt::pairing_products(&products)[..] {
             [_, check] if !check.is_one() => Err(Error::Forged),
@@ -156,7 +164,7 @@ impl System for Bgw {
         body: Received<'_>,
     ) -> Result<Seed, Error> {
         let (row, _) = place(key.holder.number, self.row_len);
-        let base = checked(self.base(tables, audience, row, row_span(row, self.row_len))?)?;
+        let base = self.base(tables, audience, row, row_span(row, self.row_len))?;
         self.open(tables, key, audience, (body, Some(base)))
     }
 }

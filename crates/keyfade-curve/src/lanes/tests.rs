@@ -13,7 +13,7 @@ use crate::{Field, Fp, Scalar};
 /// The portable lanes, and any that this processor runs.
 fn all_lanes() -> Vec<&'static dyn Lanes> {
     let mut all = vec![portable::LANES];
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(ifma)]
     all.extend(super::ifma::detect());
     all
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use keyfade_flight::capacity::{Capacity, Sizing};
-use keyfade_puncture::bfe::SecretKey;
+use keyfade_puncture::bfe::{Scheme, SecretKey};
 use keyfade_puncture::{Entropy, Filter};
 
 use crate::Result;
@@ -19,7 +19,7 @@ pub struct ConnectionsPlan {
     pub ciphertext_bytes: usize,
     pub encapsulate: Duration,
     pub slot: Duration,
-    /// Decapsulation and a plain handshake, which is a little less than the whole.
+    /// A lone decapsulation and a plain handshake. A busy server that opens flights together needs less.
     pub handshake: Duration,
     /// Cores kept busy deriving slots, whether or not anyone connects.
     pub slot_cores: f64,
@@ -43,7 +43,11 @@ pub fn connections(capacity: &Capacity, sizing: Sizing) -> Result<ConnectionsPla
         [0, 1].map(|i| bare[i] + (lens(&key)[i] - bare[i]) * sizing.listed_ahead() as usize);
 
     let sample = || bfe::small_key(sizing.scheme, Filter::new(60, 0.05, capacity.hashes)?);
-    let slot = bfe::slot(sample()?)?.cpu;
+    // Deriving `tb-bfe`'s slots starts with building tables, which a small sample would overrate.
+    let flights = if sizing.scheme == Scheme::TbBfe { 1000 } else { 60 };
+    let slot =
+        bfe::slot(bfe::small_key(sizing.scheme, Filter::new(flights, 0.05, capacity.hashes)?)?)?
+            .cpu;
     let handshake = accept(Handshake::Plain, 30)?.cpu + bfe::decapsulate(sample()?)?.cpu;
     let ml_kem_bytes =
         if sizing.scheme.is_post_quantum() { 0 } else { keyfade_flight::ml_kem::OVERHEAD };

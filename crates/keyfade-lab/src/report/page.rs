@@ -20,9 +20,10 @@ pub(super) fn render(report: &Report) -> Result<String> {
         "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>keyfade: evaluation</title><style>{STYLE}</style>\n<h1>keyfade: evaluation</h1>\n\
-         <p>The {form} form, from {build} of version {}, on {cores} cores of {processor}. Times are \
-         CPU time of one thread unless a figure says otherwise.</p>\n<nav>",
-        env!("CARGO_PKG_VERSION")
+         <p>The {form} form, from {build} of version {}, on {cores} cores of {processor}, with {} \
+         curve arithmetic. Times are CPU time of one thread unless a figure says otherwise.</p>\n<nav>",
+        env!("CARGO_PKG_VERSION"),
+        crate::backend_name()
     );
     for Section { study, .. } in &report.sections {
         write!(page, "<a href=\"#{}\">{}</a> ", study.name, study.title)?;

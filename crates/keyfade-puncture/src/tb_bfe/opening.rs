@@ -56,3 +56,54 @@ pub(super) fn shared_values(all: &[Encoded<'_>]) -> Zeroizing<Vec<Option<Gt>>> {
     good().zip(products.iter()).for_each(|((i, _), &value)| values[i] = Some(value));
     values
 }
+
+#[cfg(test)]
+mod tests {
+    use keyfade_core::Entropy;
+    use keyfade_core::encoding::Reader;
+    use keyfade_curve::{Affine, Field, G2, bare_pairing};
+
+    use super::*;
+
+    /// Changes an encoding until it is on the curve, and so outside the subgroup, or off the curve.
+    fn spoil<F: Field>(bytes: &mut [u8], on_curve: bool) {
+        bytes[9] = bytes[9].wrapping_add(1);
+        if Affine::<F>::read_trusted(&mut Reader::new(bytes)).is_ok() != on_curve {
+            spoil::<F>(bytes, on_curve);
+        }
+    }
+
+    #[test]
+    fn a_bad_point_spoils_only_its_own_ciphertext() {
+        let mut entropy = Entropy::from_seed(&[1; 32]);
+        let mut case = |fault: usize| {
+            let [a, v, c, b, r, tag] = [(); 6].map(|()| Scalar::random(&mut entropy));
+            let expected = bare_pairing(
+                &(G1::generator() * ((a + tag * v) * b - c * r)).to_affine(),
+                &G2::generator().to_affine(),
+            );
+            let [mut a, v, mut c] =
+                [a, v, c].map(|log| (G1::generator() * log).to_affine().to_bytes());
+            let [mut b, mut r] = [b, r].map(|log| (G2::generator() * log).to_affine().to_bytes());
+            match fault {
+                0 | 1 => spoil::<keyfade_curve::Fp>(&mut c, fault == 0),
+                2 | 3 => spoil::<keyfade_curve::Fp2>(&mut b, fault == 2),
+                4 => c = G1Affine::default().to_bytes(),
+                5 => a.fill(0),
+                6 => spoil::<keyfade_curve::Fp2>(&mut r, false),
+                _ => {}
+            }
+            let slot: [u8; SLOT_LEN] = [&a[..], &r, &v].concat().try_into().unwrap();
+            ([&b[..], &c].concat(), slot, tag, (fault > 6).then_some(expected))
+        };
+        // Good cases lie between the seven bad ones.
+        let cases = Vec::from_iter((0..17).map(|i| case(i * 7 % 17)));
+        for len in 0..=cases.len() {
+            let cases = &cases[cases.len() - len..];
+            let encoded =
+                cases.iter().map(|(points, slot, tag, _)| Encoded { points, slot, tag: *tag });
+            let expected = Vec::from_iter(cases.iter().map(|case| case.3));
+            assert_eq!(*shared_values(&Vec::from_iter(encoded)), expected);
+        }
+    }
+}

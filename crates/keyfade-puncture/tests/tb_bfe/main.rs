@@ -58,13 +58,34 @@ proptest! {
 }
 
 #[test]
+fn decapsulating_together_equals_decapsulating_in_turn() {
+    let key = || {
+        SecretKey::generate(
+            TimeTree::new(3, 3).unwrap(),
+            Filter::new(20, 0.01, 3).unwrap(),
+            entropy(0),
+        )
+    };
+    let [mut together, mut in_turn] = [key(), key()]
+        .map(|mut key| key.take_epoch(1, entropy(1)).unwrap().open(entropy(2)).unwrap());
+    let make = |epoch, seed| key().public_key().encapsulate(epoch, entropy(seed)).unwrap().0;
+    let mut all = Vec::from_iter((3..16).map(|seed| make(1, seed)));
+    (all[2], all[5], all[9]) = (all[1].clone(), make(2, 5), Vec::new());
+
+    let results = together.decapsulate_each(&Vec::from_iter(all.iter().map(Vec::as_slice)));
+    assert_eq!(results, Vec::from_iter(all.iter().map(|bytes| in_turn.decapsulate(bytes))));
+    assert_eq!(results[2], Err(Error::Punctured));
+    assert_eq!(results.iter().flatten().count(), 10);
+}
+
+#[test]
 fn every_named_slot_opens_across_derivation_batches() {
     let filter = Filter::new(80, 0.001, 10).unwrap();
     assert!(filter.slots() > 1024);
     let mut key = SecretKey::generate(TimeTree::new(3, 14).unwrap(), filter, entropy(0));
     let slots = slots_of(&mut key, 5_000_000);
     // Enough ciphertexts to pass from plain multiplication to tables.
-    for seed in 0..6 {
+    for seed in 0..18 {
         let (bytes, sent) = key.public_key().encapsulate(5_000_000, entropy(seed)).unwrap();
         assert_eq!(bytes.len(), key.public_key().ciphertext_len());
         let ciphertext = Ciphertext::verify(key.public_key(), &bytes).unwrap();

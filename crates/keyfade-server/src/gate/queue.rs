@@ -91,3 +91,68 @@ fn open_together(batch: Vec<Unopened>) {
         let _ = answer.send(decision);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use futures_util::future::join_all;
+    use keyfade_core::{Entropy, SharedSecret};
+    use keyfade_flight::Reason;
+    use keyfade_flight::access::Policy;
+    use keyfade_flight::admission::{Offer, Verdict};
+    use keyfade_flight::capacity::Capacity;
+    use keyfade_flight::keeper::NewKey;
+    use keyfade_flight::server_key::{KeyFields, ServerKey};
+
+    use super::*;
+
+    /// Flights with a slot each, and their senders' secrets.
+    fn flights(count: u8) -> Vec<(Slot, Arc<Flight>, SharedSecret)> {
+        let entropy = |seed| Entropy::from_seed(&[seed; 32]);
+        let sizing = Capacity { rate: 0.1, ..Capacity::DEFAULT }.sizing().unwrap();
+        let (key, epoch) = NewKey::generate(sizing, Default::default(), entropy(0)).unwrap();
+        let catalog = key.start_at(Default::default()).catalog();
+        let slot_len = catalog.key.scheme().slot_len();
+        let mut slots = vec![0; sizing.filter.slots() as usize * slot_len];
+        epoch.write_slots(&mut slots, entropy(1)).unwrap();
+        let server_key = ServerKey::new(&catalog, Default::default());
+        let flight = |seed| {
+            let (identity, secret) = server_key.encapsulate(0, entropy(seed)).unwrap();
+            let flight = Flight::check(&Offer::of(identity), &catalog, &Policy::default()).unwrap();
+            let number = flight.request().slots[0];
+            let bytes = slots.chunks(slot_len).nth(number as usize - 1).unwrap().to_vec().into();
+            (Slot { number, bytes }, Arc::new(flight), secret)
+        };
+        (2..2 + count).map(flight).collect()
+    }
+
+    #[tokio::test]
+    async fn each_waiting_flight_gets_its_own_decision() {
+        let (queue, mut flights) = (Queue::new(1), flights(19));
+        flights[3].0.bytes.fill(0xff);
+        let busy = queue.cores.acquire().await;
+        let (opening, sent): (Vec<_>, Vec<_>) = flights
+            .into_iter()
+            .map(|(slot, flight, sent)| (queue.open(slot, flight), sent))
+            .unzip();
+        let mut opening = join_all(opening);
+        assert!((&mut opening).now_or_never().is_none());
+        assert_eq!(lock(&queue.unopened).len(), 19);
+
+        drop(busy);
+        for (index, (decision, sent)) in opening.await.into_iter().zip(sent).enumerate() {
+            match index {
+                3 => assert_eq!(decision.verdict(), Verdict::Clear(Reason::Damaged)),
+                _ => assert_eq!(decision.accepted(), Some(sent)),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn an_abandoned_flight_leaves_no_slot_behind() {
+        let (queue, (slot, flight, _)) = (Queue::new(1), flights(1).remove(0));
+        let _busy = queue.cores.acquire().await;
+        assert!(queue.open(slot, flight).now_or_never().is_none());
+        assert!(lock(&queue.unopened).is_empty());
+    }
+}

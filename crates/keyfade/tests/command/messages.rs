@@ -72,6 +72,24 @@ fn bench_prints_the_floor_and_the_chosen_rows() {
 }
 
 #[test]
+fn bench_and_plan_name_the_back_end_and_a_variable_forces_the_scalar_one() {
+    let scratch = Scratch::new();
+    for command in [
+        "bench floor/pairing",
+        "plan group --users 100",
+        "plan files --rate 1/h --window 1d --max-tags 0",
+        "plan connections",
+    ] {
+        let line = format!("env KEYFADE_SCALAR_CURVE=1 keyfade {command} --json");
+        let output = scratch.run(&line, b"").text();
+        let first: Value = serde_json::from_str(output.lines().next().unwrap()).unwrap();
+        assert_eq!(first["backend"], "scalar", "{command}");
+    }
+    let table = scratch.run("keyfade bench floor/pairing", b"").text();
+    assert!(table.starts_with(&format!("Curve arithmetic: {}\n", keyfade_lab::backend_name())));
+}
+
+#[test]
 fn secrets_are_written_for_their_owner_alone() {
     let scratch = Scratch::new();
     let _server = scratch.serve(&echo(), "");

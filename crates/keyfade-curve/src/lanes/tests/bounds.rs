@@ -18,7 +18,7 @@ macro_rules! for_each_vector {
             fn on_each_vector_type() {
                 for seed in 0..20 {
                     super::$test::<super::Portable>(&mut super::Random::new(seed));
-                    #[cfg(target_arch = "x86_64")]
+                    #[cfg(ifma)]
                     if crate::lanes::ifma::detect().is_some() {
                         super::$test::<crate::lanes::ifma::Ifma>(&mut super::Random::new(seed));
                     }

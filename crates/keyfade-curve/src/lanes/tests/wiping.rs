@@ -23,7 +23,7 @@ fn paint_stack() -> usize {
 fn assert_wipes(call: &mut dyn FnMut()) {
     let start = std::ptr::with_exposed_provenance::<u64>(paint_stack());
     call();
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(ifma)]
     let registers = upper_registers();
     let mut left = 0;
     for index in 0..PAINTED_WORDS - OWN_WORDS {
@@ -33,16 +33,16 @@ fn assert_wipes(call: &mut dyn FnMut()) {
     }
     // The wiping function's own call leaves a return address and the like. One vector is 8 words.
     assert!(left < WIDTH, "{left} words are left on the stack");
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(ifma)]
     assert_eq!(registers, [0; WIDTH]);
 }
 
 /// The OR of the registers that only AVX-512 has. The caller's own code may use the lower ones.
-#[cfg(target_arch = "x86_64")]
+#[cfg(ifma)]
 #[inline(always)]
 fn upper_registers() -> [u64; WIDTH] {
     let mut any = [0; WIDTH];
-    if crate::lanes::ifma::detect().is_some() && IS_IFMA.get() {
+    if IS_IFMA.get() {
         // SAFETY: the processor has AVX-512, and the buffer has a vector's size.
         unsafe {
             std::arch::asm!(
