@@ -191,7 +191,8 @@ impl<'a, T: Stored> View<'a, T> {
     /// The whole of a short column, checked once.
     pub(crate) fn all(&self) -> Result<&'a [T], Error> {
         cached(&self.1.checked, || {
-            let all = self.copy(0..self.1.len)?;
+            let blocks = (0..self.1.blocks.len()).into_par_iter().map(|number| self.block(number));
+            let all = blocks.collect::<Result<Vec<_>, _>>()?.concat();
             all.par_chunks(32).try_for_each(T::check_all)?;
             Ok(all)
         })

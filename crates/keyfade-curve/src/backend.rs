@@ -35,7 +35,7 @@ pub fn backend_name() -> &'static str {
     BACKEND.0
 }
 
-/// How many operations of one shape cost little more than one: eight with the lanes, and otherwise one.
+/// How many operations of one shape are worth doing together: eight with the lanes, and otherwise one.
 pub fn batch_len() -> usize {
     if BACKEND.1.is_some() { WIDTH } else { 1 }
 }

@@ -228,7 +228,7 @@ impl Flight {
         self.schedule
     }
 
-    /// How many flights like this one can be opened together in little more time than one.
+    /// How many flights like this one are worth opening together.
     pub fn batch_len(&self) -> usize {
         self.ciphertext.batch_len()
     }

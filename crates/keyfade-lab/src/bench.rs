@@ -9,7 +9,7 @@ mod idle;
 mod ntru;
 pub(crate) mod pfse;
 mod stores;
-mod tb_bfe;
+pub(crate) mod tb_bfe;
 pub(crate) mod tls;
 
 use std::time::Duration;

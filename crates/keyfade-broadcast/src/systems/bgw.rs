@@ -90,7 +90,9 @@ impl Bgw {
         })?;
         let (sum, base) = (sum.to_affine(), base.map(G1::to_affine));
         // One batch checks the header's point, and the sums of stored ones.
-        match G1Affine::check_each(&Vec::from_iter([cx, sum].into_iter().chain(base)))[..] {
+        // The sum would give away the key, so it stays on the stack, which is wiped.
+        let points = [cx, sum, base.unwrap_or_default()];
+        match G1Affine::check_each(&points[..2 + usize::from(base.is_some())])[..] {
             [false, ..] => return Err(Error::Forged),
             ref all if all.contains(&false) => {
                 return Err(DecodeError::Invalid("curve point").into());

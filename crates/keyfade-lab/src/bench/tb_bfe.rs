@@ -73,7 +73,7 @@ fn encapsulate_cold(hashes: u8) -> Result<Measurement> {
 }
 
 /// The cost of each ciphertext, when `together` of them are given at once.
-fn decapsulate(hashes: u8, together: usize) -> Result<Measurement> {
+pub(crate) fn decapsulate(hashes: u8, together: usize) -> Result<Measurement> {
     // Few enough that the filter is all but sure to have a slot for each.
     const RUNS: usize = 120;
     let mut key = default_key(hashes)?;

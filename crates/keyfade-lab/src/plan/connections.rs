@@ -8,7 +8,7 @@ use keyfade_puncture::{Entropy, Filter};
 
 use crate::Result;
 use crate::bench::accept::{Handshake, accept};
-use crate::bench::bfe;
+use crate::bench::{bfe, tb_bfe};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ConnectionsPlan {
@@ -19,7 +19,7 @@ pub struct ConnectionsPlan {
     pub ciphertext_bytes: usize,
     pub encapsulate: Duration,
     pub slot: Duration,
-    /// A lone decapsulation and a plain handshake. A busy server that opens flights together needs less.
+    /// Decapsulation and a plain handshake, on a server that is busy enough to open flights together.
     pub handshake: Duration,
     /// Cores kept busy deriving slots, whether or not anyone connects.
     pub slot_cores: f64,
@@ -48,7 +48,11 @@ pub fn connections(capacity: &Capacity, sizing: Sizing) -> Result<ConnectionsPla
     let slot =
         bfe::slot(bfe::small_key(sizing.scheme, Filter::new(flights, 0.05, capacity.hashes)?)?)?
             .cpu;
-    let handshake = accept(Handshake::Plain, 30)?.cpu + bfe::decapsulate(sample()?)?.cpu;
+    let opening = match sizing.scheme {
+        Scheme::TbBfe => tb_bfe::decapsulate(Capacity::DEFAULT.hashes, 8)?,
+        _ => bfe::decapsulate(sample()?)?,
+    };
+    let handshake = accept(Handshake::Plain, 30)?.cpu + opening.cpu;
     let ml_kem_bytes =
         if sizing.scheme.is_post_quantum() { 0 } else { keyfade_flight::ml_kem::OVERHEAD };
     let epoch_cost = slot.as_secs_f64() * f64::from(sizing.filter.slots());

@@ -76,7 +76,7 @@ impl Ciphertext {
 
     /// Like [`Self::open`] for each ciphertext, slot number and slot. The keys may differ.
     ///
-    /// Up to [`Self::batch_len`] together take little longer than one. A bad one spoils no other.
+    /// Up to [`Self::batch_len`] together take about twice as long as one. A bad one spoils no other.
     pub fn open_each(all: &[(&Self, u32, &[u8])]) -> Vec<Result<SharedSecret, Error>> {
         let tree_parts = Vec::from_iter(all.iter().map(|&(ciphertext, number, slot)| {
             Some((ciphertext.tree.as_ref()?, number, slot.first_chunk()?))

@@ -100,7 +100,7 @@ impl Ciphertext {
 
     /// Like [`Self::open`] for each ciphertext, slot number and slot. The keys may differ.
     ///
-    /// On some processors, eight together take little longer than one. A bad one spoils no other.
+    /// On some processors, eight together take about twice as long as one. A bad one spoils no other.
     pub fn open_each(all: &[(&Self, u32, &[u8; SLOT_LEN])]) -> Vec<Result<SharedSecret, Error>> {
         let positions = Vec::from_iter(all.iter().map(|(ciphertext, number, _)| {
             let position = ciphertext.slots.iter().position(|named| named == number);

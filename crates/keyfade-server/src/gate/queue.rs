@@ -41,7 +41,7 @@ impl Queue {
     pub(super) async fn open(&self, slot: Slot, flight: Arc<Flight>) -> Decision {
         let (answer, mut decision) = oneshot::channel();
         lock(&self.unopened).push_back(Unopened { slot, flight, answer });
-        let _guard = DropsAbandoned(self);
+        let guard = DropsAbandoned(self);
         // This owns the receiver, and is dropped before the guard.
         let decided = async move {
             // Each unopened flight's task asks for a core, and gives it the oldest flights.
@@ -62,7 +62,10 @@ impl Queue {
                 });
             }
         };
-        decided.await.unwrap_or_else(|_| Decision::interrupted())
+        let decision = decided.await.unwrap_or_else(|_| Decision::interrupted());
+        // The flight has left the queue, so there is no need to search that.
+        std::mem::forget(guard);
+        decision
     }
 
     fn next_batch(&self) -> Vec<Unopened> {
