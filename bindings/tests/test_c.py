@@ -2,18 +2,16 @@
 
 import os
 import re
-import signal
 import socketserver
 import subprocess
 import threading
-from contextlib import contextmanager
 
 import pytest
-from authorities import ACCEPTED, REFUSED, make_fleet
+from authorities import ACCEPTED, REFUSED
 from languages import BUILT, ROOT, VALGRIND
+from servers import KEYFADE, dead_address, server
 
 C = ROOT / "bindings/c"
-KEYFADE = ROOT / "target/debug/keyfade"
 RELEASE = "71176568ccf644e8ffe773e8d37a2919ab4eca5e"
 EARLY, LATE = "early data accepted\n", "sent after the handshake\n"
 LONG = "0123456789" * 2000
@@ -31,23 +29,6 @@ def attempt(*command, **options):
     )
 
 
-@contextmanager
-def server(*command, log=None):
-    """Yields the address that it listens on. It must end cleanly when told to, and the rest of its
-    standard error is then added to `log`."""
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    try:
-        addresses = (re.search(r"listening on (127[\d.:]+\d)", line) for line in process.stderr)
-        yield next(found[1] for found in addresses if found)
-    finally:
-        process.send_signal(signal.SIGTERM)
-        errors = process.communicate(timeout=120)[1]
-        print(errors)
-    if log is not None:
-        log += errors.splitlines()
-    assert process.returncode == 0, errors
-
-
 @pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
     """Two self-signed certificates, each followed by its key."""
@@ -58,11 +39,6 @@ def certificates(tmp_path_factory):
     for kind, (certificate, key) in zip(kinds, [files[:2], files[2:]], strict=True):
         run("openssl", *request, "-newkey", *kind, "-out", certificate, "-keyout", key)
     return files
-
-
-@pytest.fixture(scope="session")
-def fleet(tmp_path_factory):
-    return make_fleet(tmp_path_factory.mktemp("fleet"))
 
 
 @pytest.fixture
@@ -84,14 +60,25 @@ def echo_service(requests):
         service.shutdown()
 
 
-def test_the_library_links_no_openssl_and_exports_what_the_header_declares():
-    library = BUILT / "c/lib/libkeyfade.so"
+@pytest.mark.parametrize("name", ["keyfade", "keyfade_net"])
+def test_a_library_links_no_openssl_and_exports_what_its_header_declares(name):
+    library = BUILT / f"c/lib/lib{name}.so"
     assert not re.search("libssl|libcrypto", run("ldd", library).stdout)
     exported = run("nm", "-D", "--defined-only", "-j", library).stdout.split()
-    declared = re.findall(
-        r"^\w.*\b(keyfade_\w+)\(", (C / "include/keyfade.h").read_text(), re.MULTILINE
-    )
-    assert sorted(exported) == sorted(declared)
+    header = (C / f"include/{name}.h").read_text()
+    assert sorted(exported) == sorted(re.findall(r"^\w.*\b(keyfade_\w+)\(", header, re.MULTILINE))
+
+
+def test_the_static_library_has_no_openssl_inside():
+    assert b"SSL_CTX_new" not in (BUILT / "c/lib/libkeyfade.a").read_bytes()
+
+
+def test_the_client_library_beside_the_other_and_the_systems_openssl(
+    compile_c, echo_server, other_key
+):
+    program = compile_c(C / "tests/net.c", "system", client=True)
+    run(program, echo_server.address, echo_server.key, other_key, dead_address())
+    assert [echo_server.ended.get(timeout=60) for _ in range(2)] == [b"first more"] * 2
 
 
 def test_api(compile_c):

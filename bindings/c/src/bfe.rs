@@ -2,10 +2,10 @@ use std::ffi::c_char;
 
 use keyfade_bindings::bfe::{Epoch, PublicKey, SecretKey};
 
-use crate::arguments::{array, text};
 use crate::bytes::{give_bytes, give_encapsulation, give_secret, keyfade_bytes};
 use crate::handle::{Handle, give_handle, object};
 use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::{array, text};
 
 /// A Bloom filter KEM's secret key: the epochs that are still ahead.
 pub struct keyfade_bfe_secret_key;

@@ -2,10 +2,10 @@ use std::ffi::c_char;
 
 use keyfade_bindings::broadcast::{Audience, MasterKey, PublicKey, UserKey};
 
-use crate::arguments::{array, text};
 use crate::bytes::{give_bytes, give_encapsulation, give_secret, keyfade_bytes};
 use crate::handle::{Handle, give_handle, object};
 use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::{array, text};
 
 /// A group's secret, which can decrypt everything.
 pub struct keyfade_broadcast_master_key;

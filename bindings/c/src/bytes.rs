@@ -5,8 +5,8 @@ use std::ptr::{self, NonNull};
 use keyfade_bindings::{Encapsulation, Error, Result, SharedSecret};
 use zeroize::Zeroize;
 
-use crate::arguments::output;
 use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::output;
 
 /// The length of every shared secret.
 pub const KEYFADE_SECRET_LEN: usize = 32;

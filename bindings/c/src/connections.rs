@@ -6,9 +6,9 @@ use std::time::Duration;
 use keyfade_bindings::tls::{Client, Options};
 use keyfade_bindings::{Error, Result};
 
-use crate::arguments::{output, path, text};
 use crate::handle::{Handle, give_handle, object};
 use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::{output, path, text};
 
 /// The options of `keyfade serve` that have these names. Zero or null means the default.
 #[repr(C)]

@@ -1,13 +1,11 @@
-//! A handle looks like a pointer, so that C checks its type, but is a number in the shared table.
+//! The C types that stand for objects.
 
 use std::ffi::c_void;
-use std::ptr;
 use std::sync::Arc;
 
 use keyfade_bindings::handles::{self, Object};
-use keyfade_bindings::{Error, Result};
+use keyfade_bindings::{Result, c};
 
-use crate::arguments::output;
 use crate::status::{keyfade_status, status};
 
 /// A C type that stands for an object.
@@ -19,10 +17,7 @@ pub(crate) trait Handle {
 /// Closing null does nothing, and closing twice is KEYFADE_ERROR_USAGE.
 #[unsafe(no_mangle)]
 pub extern "C" fn keyfade_close(handle: *const c_void) -> keyfade_status {
-    status(|| {
-        let closed = handle.is_null() || handles::close(handle.addr());
-        closed.then_some(()).ok_or_else(|| Error::usage("the handle is closed already"))
-    })
+    status(|| c::close(handle))
 }
 
 pub(crate) fn object<H: Handle>(handle: *const H) -> Result<Arc<H::Object>> {
@@ -34,9 +29,5 @@ pub(crate) unsafe fn give_handle<H: Handle>(
     out: *mut *mut H,
     make: impl FnOnce() -> Result<H::Object>,
 ) -> keyfade_status {
-    status(|| {
-        let out = output(out, ptr::null_mut(), "the output pointer for the new handle")?;
-        out.write(ptr::without_provenance_mut(handles::open(make()?)?));
-        Ok(())
-    })
+    status(|| c::give_handle(out, make))
 }

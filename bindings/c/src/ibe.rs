@@ -2,10 +2,10 @@ use std::ffi::c_char;
 
 use keyfade_bindings::ibe::{MasterKey, PublicKey, UserKey};
 
-use crate::arguments::{array, text};
 use crate::bytes::{give_bytes, give_encapsulation, give_secret, keyfade_bytes};
 use crate::handle::{Handle, give_handle, object};
 use crate::status::keyfade_status;
+use keyfade_bindings::c::{array, text};
 
 /// An authority's secret, which can decrypt for every identity.
 pub struct keyfade_ibe_master_key;

@@ -5,7 +5,6 @@
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, reason = "see the one contract above")]
 #![allow(non_camel_case_types, unreachable_pub, reason = "these are C's names and exports")]
 
-mod arguments;
 mod bfe;
 mod broadcast;
 mod bytes;

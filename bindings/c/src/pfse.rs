@@ -3,10 +3,10 @@ use std::ffi::c_char;
 use keyfade_bindings::Result;
 use keyfade_bindings::pfse::{PublicKey, SecretKey};
 
-use crate::arguments::{array, text};
 use crate::bytes::{give_bytes, give_encapsulation, give_secret, keyfade_bytes};
 use crate::handle::{Handle, give_handle, object};
 use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::{array, text};
 
 /// A Green-Miers secret key, which can forget a ciphertext, a tag or a span of intervals.
 pub struct keyfade_pfse_secret_key;

@@ -10,7 +10,6 @@ use keyfade_bindings::tls::{
 };
 use keyfade_bindings::{Error, Result};
 
-use crate::arguments::{array, output, text};
 use crate::bytes::{allocate, give_bytes, keyfade_bytes};
 use crate::connections::{keyfade_client, keyfade_server_options};
 use crate::handle::{Handle, give_handle, object};
@@ -19,6 +18,7 @@ use crate::tls::{
     extensions, flight_output, keyfade_tls_attempt, keyfade_tls_find_extension, keyfade_tls_flight,
     keyfade_tls_pin, keyfade_tls_purpose, keyfade_tls_server, start_server,
 };
+use keyfade_bindings::c::{array, output, text};
 
 /// The TLS extension that carries a client's options, and a server's promise of a receipt.
 pub const KEYFADE_TLS_OPTIONS_EXTENSION: u16 = 0xff6c;

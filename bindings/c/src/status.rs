@@ -1,7 +1,6 @@
-use std::cell::RefCell;
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 
-use keyfade_bindings::{Kind, Result, call};
+use keyfade_bindings::{Kind, Result, c, call};
 
 /// What a call came to. Errors are positive, and have the numbers of the command's exit codes.
 #[repr(C)]
@@ -26,33 +25,24 @@ pub enum keyfade_status {
     KEYFADE_ERROR_DELIVERY_UNKNOWN = 6,
 }
 
-thread_local! {
-    static LAST_ERROR: RefCell<CString> = RefCell::default();
-}
-
 /// The cause of this thread's latest failure, as UTF-8. It is never null, and lasts until the
 /// thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn keyfade_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    c::last_error()
 }
 
 /// The body of every function that can fail.
 pub(crate) fn status(work: impl FnOnce() -> Result<()>) -> keyfade_status {
     use keyfade_status::*;
     let Err(error) = call(work) else { return KEYFADE_OK };
-    set_last_error(&error.message);
+    c::set_last_error(&error.message);
     match error.kind {
-        Kind::Other => KEYFADE_ERROR_OTHER,
+        Kind::Other | Kind::NotDelivered => KEYFADE_ERROR_OTHER,
         Kind::Usage => KEYFADE_ERROR_USAGE,
         Kind::NotForKey => KEYFADE_ERROR_NOT_FOR_KEY,
         Kind::Forgotten => KEYFADE_ERROR_FORGOTTEN,
         Kind::Damaged => KEYFADE_ERROR_DAMAGED,
+        Kind::DeliveryUnknown => KEYFADE_ERROR_DELIVERY_UNKNOWN,
     }
-}
-
-pub(crate) fn set_last_error(message: &str) {
-    let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
-    // The slot is gone if the call comes from one of the thread's destructors.
-    let _ = LAST_ERROR.try_with(|slot| slot.replace(message));
 }

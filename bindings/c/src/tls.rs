@@ -7,11 +7,12 @@ use std::ptr::{self, NonNull};
 use keyfade_bindings::tls::{self, Attempt, Flight, Proofs, Purpose, Server};
 use keyfade_bindings::{Error, Result};
 
-use crate::arguments::{array, output, path};
 use crate::bytes::{allocate, give_bytes, keyfade_bytes, keyfade_bytes_free};
 use crate::connections::{keyfade_client, keyfade_server_options};
 use crate::handle::{Handle, give_handle, object};
-use crate::status::{keyfade_status, set_last_error, status};
+use crate::status::{keyfade_status, status};
+use keyfade_bindings::c::set_last_error;
+use keyfade_bindings::c::{array, output, path};
 
 /// The TLS extension that carries clearance. Every name with "tls" is for keyfade_openssl.c.
 pub const KEYFADE_TLS_EXTENSION: u16 = 0xff6b;

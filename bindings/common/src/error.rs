@@ -8,21 +8,38 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub kind: Kind,
     pub message: String,
+    pub timed_out: bool,
 }
 
-/// The meanings of the command's exit codes, with their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Other = 1,
-    Usage = 2,
-    NotForKey = 3,
-    Forgotten = 4,
-    Damaged = 5,
+    Other,
+    Usage,
+    NotForKey,
+    Forgotten,
+    Damaged,
+    DeliveryUnknown,
+    /// A connection failed, and none of its data reached the service.
+    NotDelivered,
+}
+
+impl Kind {
+    /// What the command would exit with.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Other | Self::NotDelivered => 1,
+            Self::Usage => 2,
+            Self::NotForKey => 3,
+            Self::Forgotten => 4,
+            Self::Damaged => 5,
+            Self::DeliveryUnknown => 6,
+        }
+    }
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), timed_out: false }
     }
 
     pub fn other(message: impl Display) -> Self {
@@ -82,10 +99,11 @@ impl From<keyfade_broadcast::Error> for Error {
 
 impl From<keyfade_vault::Error> for Error {
     fn from(error: keyfade_vault::Error) -> Self {
-        keyfade_server::Error::from(error).into()
+        Self::new(if error.is_damage() { Kind::Damaged } else { Kind::Other }, error)
     }
 }
 
+#[cfg(feature = "tls")]
 impl From<keyfade_server::Error> for Error {
     fn from(error: keyfade_server::Error) -> Self {
         let kind = match error.kind() {

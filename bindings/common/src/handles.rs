@@ -27,7 +27,12 @@ pub trait Object: Any + Send + Sync {
 pub fn open(object: impl Object) -> Result<Handle> {
     let object = Arc::new(object);
     let mut table = TABLE.write().unwrap_or_else(PoisonError::into_inner);
-    let handle = table.last.checked_add(1).ok_or_else(|| Error::other("no handles are left"))?;
+    // Each library has a table, and counts from that table's address, so none takes another's handle.
+    let handle = table
+        .last
+        .max((&raw const TABLE).addr())
+        .checked_add(1)
+        .ok_or_else(|| Error::other("no handles are left"))?;
     table.last = handle;
     table.objects.insert(handle, object);
     Ok(handle)

@@ -4,12 +4,14 @@
 
 pub mod bfe;
 pub mod broadcast;
+pub mod c;
 mod call;
 mod error;
 mod forgetful;
 pub mod handles;
 pub mod ibe;
 pub mod pfse;
+#[cfg(feature = "tls")]
 pub mod tls;
 
 pub use call::call;

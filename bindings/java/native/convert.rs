@@ -1,13 +1,14 @@
 //! Arguments, results and errors between Java and Rust.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::{Global, JByteArray, JClass, JObject, JObjectArray, JString, JThrowable};
-use jni::sys::{jdouble, jlong};
+use jni::sys::{jboolean, jdouble, jlong};
 use jni::{Env, EnvUnowned, JValue, jni_sig, jni_str};
 use keyfade_bindings::handles::{self, Handle, Object};
-use keyfade_bindings::{Encapsulation, Error, Exported, Result, SharedSecret, call};
+use keyfade_bindings::{Encapsulation, Error, Exported, Kind, Result, SharedSecret, call};
 use zeroize::Zeroizing;
 
 pub(crate) trait FromJava: Sized {
@@ -20,7 +21,8 @@ pub(crate) trait IntoJava {
     fn into_java<'local>(self, env: &mut Env<'local>) -> Result<Self::Java<'local>>;
 }
 
-/// The body of every native method. An error is thrown as a `KeyfadeException`.
+/// The body of every native method. An error is thrown as a `KeyfadeException`, or a connection's as an
+/// `IOException`.
 pub(crate) fn run<'local, T: IntoJava>(
     mut env: EnvUnowned<'local>,
     work: impl FnOnce(&mut Env<'local>) -> Result<T>,
@@ -35,11 +37,21 @@ pub(crate) fn run<'local, T: IntoJava>(
 /// If Java has an exception pending, such as `OutOfMemoryError`, this fails and that one stands.
 fn throw(env: &mut Env, error: &Error) -> jni::errors::Result<()> {
     let message = env.new_string(&error.message)?;
-    let exception = env.new_object(
-        jni_str!("keyfade/KeyfadeException"),
-        jni_sig!("(ILjava/lang/String;)V"),
-        &[JValue::Int(error.kind as i32), JValue::Object(&message)],
-    )?;
+    let checked = match error.kind {
+        Kind::NotDelivered => Some(jni_str!("keyfade/NotDeliveredException")),
+        Kind::DeliveryUnknown => Some(jni_str!("keyfade/DeliveryUnknownException")),
+        _ => error.timed_out.then_some(jni_str!("java/net/SocketTimeoutException")),
+    };
+    let exception = match checked {
+        Some(class) => {
+            env.new_object(class, jni_sig!("(Ljava/lang/String;)V"), &[JValue::Object(&message)])?
+        }
+        None => env.new_object(
+            jni_str!("keyfade/KeyfadeException"),
+            jni_sig!("(ILjava/lang/String;)V"),
+            &[JValue::Int(error.kind.exit_code().into()), JValue::Object(&message)],
+        )?,
+    };
     let exception = env.cast_local::<JThrowable>(exception)?;
     env.throw(exception)
 }
@@ -59,6 +71,29 @@ impl FromJava for f64 {
     type Java<'local> = jdouble;
     fn from_java(_: &mut Env, value: jdouble, _: &str) -> Result<Self> {
         Ok(value)
+    }
+}
+
+impl FromJava for bool {
+    type Java<'local> = jboolean;
+    fn from_java(_: &mut Env, value: jboolean, _: &str) -> Result<Self> {
+        Ok(value)
+    }
+}
+
+/// Milliseconds, where zero means no limit.
+impl FromJava for Option<Duration> {
+    type Java<'local> = jlong;
+    fn from_java(env: &mut Env, value: jlong, name: &str) -> Result<Self> {
+        Ok(Some(Duration::from_millis(u64::from_java(env, value, name)?))
+            .filter(|it| !it.is_zero()))
+    }
+}
+
+impl FromJava for Option<String> {
+    type Java<'local> = JString<'local>;
+    fn from_java(env: &mut Env, value: JString, name: &str) -> Result<Self> {
+        (!value.is_null()).then(|| String::from_java(env, value, name)).transpose()
     }
 }
 

@@ -4,11 +4,13 @@
 mod convert;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jni::EnvUnowned;
 use jni::objects::JClass;
 use keyfade_bindings::handles::{self, Handle, open};
 use keyfade_bindings::{Encapsulation, Exported, SharedSecret, bfe, broadcast, ibe, pfse};
+use keyfade_bindings_client::{Client, Connection, Options, Transport};
 
 use crate::convert::{FromJava, IntoJava, run};
 
@@ -29,8 +31,32 @@ macro_rules! natives {
     )*};
 }
 
+type File = Option<String>;
+
 natives! {
     fn close(handle: u64) -> () = { handles::close(handle as Handle); };
+
+    fn clientNew(
+        address: String, serverKey: File, transport: u64, cert: File, certKey: File, ca: File, crl: File,
+        serverName: Option<String>, cache: File, compact: bool, idempotent: bool, noEarlyData: bool
+    ) -> Handle = {
+        let [server_key, cert, cert_key, ca, crl, cache] =
+            [serverKey, cert, certKey, ca, crl, cache].map(|file| file.map(Into::into));
+        open(Client::new(&address, Options {
+            transport: Transport::numbered(transport)?, server_name: serverName, no_early_data: noEarlyData,
+            server_key, cert, cert_key, ca, crl, cache, compact, idempotent,
+        })?)?
+    };
+    fn clientReload(client: Arc<Client>) -> () = client.reload()?;
+    fn clientConnect(client: Arc<Client>, firstBytes: Vec<u8>, timeout: Option<Duration>) -> Handle =
+        open(client.connect(firstBytes, timeout)?.wait()?)?;
+    fn connectionEarlyData(connection: Arc<Connection>) -> usize = connection.early_data() as usize;
+    fn connectionRead(connection: Arc<Connection>, length: u64, timeout: Option<Duration>) -> Exported =
+        connection.read(length as usize, timeout)?.wait()?;
+    fn connectionWrite(connection: Arc<Connection>, data: Vec<u8>, timeout: Option<Duration>) -> () =
+        connection.write(data, timeout)?.wait()?;
+    fn connectionShutdown(connection: Arc<Connection>, timeout: Option<Duration>) -> () =
+        connection.shutdown(timeout)?.wait()?;
 
     fn bfeGenerate(scheme: String, epochs: u64, punctures: u64, rate: f64, hashes: u64) -> Handle =
         open(bfe::SecretKey::generate(&scheme, epochs, punctures, rate, hashes)?)?;

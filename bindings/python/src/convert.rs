@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use keyfade_bindings::handles::{self, Object};
 use keyfade_bindings::{Encapsulation, Error, Kind, Result, SharedSecret};
+use pyo3::exceptions::PyTimeoutError;
 use pyo3::import_exception;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -15,9 +16,18 @@ import_exception!(keyfade._errors, UsageError);
 import_exception!(keyfade._errors, NotForKeyError);
 import_exception!(keyfade._errors, ForgottenError);
 import_exception!(keyfade._errors, DamagedError);
+import_exception!(keyfade._errors, NotDeliveredError);
+import_exception!(keyfade._errors, NotDeliveredTimeout);
+import_exception!(keyfade._errors, DeliveryUnknownError);
+import_exception!(keyfade._errors, DeliveryUnknownTimeout);
 
-pub(crate) fn exception(Error { kind, message }: Error) -> PyErr {
+pub(crate) fn exception(Error { kind, message, timed_out }: Error) -> PyErr {
     match kind {
+        Kind::NotDelivered if timed_out => NotDeliveredTimeout::new_err(message),
+        Kind::NotDelivered => NotDeliveredError::new_err(message),
+        Kind::DeliveryUnknown if timed_out => DeliveryUnknownTimeout::new_err(message),
+        Kind::DeliveryUnknown => DeliveryUnknownError::new_err(message),
+        Kind::Other if timed_out => PyTimeoutError::new_err(message),
         Kind::Other => OtherError::new_err(message),
         Kind::Usage => UsageError::new_err(message),
         Kind::NotForKey => NotForKeyError::new_err(message),
@@ -48,7 +58,7 @@ pub(crate) fn open(object: impl Object) -> Result<Handle> {
 }
 
 /// The object behind a handle that was passed in.
-pub(crate) struct Open<T>(Arc<T>);
+pub(crate) struct Open<T>(pub(crate) Arc<T>);
 
 impl<T: Object> FromPyObject<'_, '_> for Open<T> {
     type Error = PyErr;

@@ -1,6 +1,7 @@
 //! `keyfade._native`: plain functions, each one call into Rust without the interpreter lock. The
 //! classes that users see are in the Python package.
 
+mod connections;
 mod convert;
 mod files;
 mod logging;
@@ -12,6 +13,8 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     logging::forward_warnings();
     module.add_class::<convert::Handle>()?;
+    module.add_class::<connections::Operation>()?;
+    connections::add_functions(module)?;
     schemes::add_functions(module)?;
     files::add_functions(module)
 }

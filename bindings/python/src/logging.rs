@@ -15,10 +15,12 @@ struct Logger;
 
 impl Write for Logger {
     fn write(&mut self, message: &[u8]) -> io::Result<usize> {
-        Python::attach(|py| {
+        // A background thread may warn while the interpreter is shutting down.
+        Python::try_attach(|py| {
             let logger = py.import("logging")?.call_method1("getLogger", ("keyfade",))?;
             logger.call_method1("warning", (String::from_utf8_lossy(message).trim(),)).map(drop)
-        })?;
+        })
+        .transpose()?;
         Ok(message.len())
     }
 

@@ -18,7 +18,7 @@ fn main() {
         let line = line.unwrap();
         let words: Vec<_> = line.split('\t').collect();
         let reply = answer(words.try_into().unwrap());
-        println!("{}", reply.unwrap_or_else(|error| (error.kind as u8).to_string()));
+        println!("{}", reply.unwrap_or_else(|error| error.kind.exit_code().to_string()));
     }
 }
 

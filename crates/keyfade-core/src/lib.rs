@@ -13,6 +13,7 @@ pub mod spelling;
 pub mod taint;
 pub mod text;
 pub mod time;
+pub mod typed;
 
 pub use encoding::DecodeError;
 pub use entropy::Entropy;

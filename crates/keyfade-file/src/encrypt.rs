@@ -182,23 +182,7 @@ impl Recipients {
     }
 
     pub(crate) fn add_text(&mut self, file: &[u8]) -> Result<(), Error> {
-        let mut found: Vec<(usize, String)> = Vec::new();
-        for (index, (number, line)) in typed_text::lines(file)?.into_iter().enumerate() {
-            let line = line.to_ascii_lowercase();
-            let words: Vec<_> = line.split(|c: char| !c.is_ascii_alphanumeric()).collect();
-            let recipients: Vec<_> = words.iter().filter(|word| word.starts_with("age1")).collect();
-            match found.last_mut() {
-                _ if !recipients.is_empty() => {
-                    found.extend(recipients.iter().map(|text| (number, text.to_string())))
-                }
-                // A wrong guess here fails the checksum.
-                Some((_, wrapped)) if words.len() == 1 => wrapped.push_str(&line),
-                None if index == 0
-                    && words.iter().all(|word| word.len() < 30)
-                    && !line.contains('@') => {}
-                _ => found.push((number, line)),
-            }
-        }
+        let found = keyfade_core::typed::recipients(file).map_err(crate::error::undecodable)?;
         if found.is_empty() {
             return Err(Error::damaged("it holds no recipient; those start with age1"));
         }

@@ -81,7 +81,7 @@ impl Journal {
 
     fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, offset)?;
-        self.file.sync_data()
+        keyfade_vault::platform::sync_contents(&self.file)
     }
 }
 

@@ -128,7 +128,7 @@ impl Output {
     /// Makes the contents durable, without putting the file in place.
     pub(crate) fn sync(&self) -> Result<(), Error> {
         match self.file.metadata().map_err(Error::writing)?.is_file() {
-            true => self.file.sync_all().map_err(Error::writing),
+            true => platform::sync(&self.file).map_err(Error::writing),
             false => Ok(()),
         }
     }

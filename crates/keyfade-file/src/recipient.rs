@@ -46,6 +46,11 @@ impl Recipient {
         self.0.key_id()
     }
 
+    /// What people compare to be sure of a key. It is the same whatever tags the recipient carries.
+    pub fn fingerprint(&self) -> String {
+        self.0.fingerprint()
+    }
+
     /// The unit in which the key tells time.
     pub fn interval(&self) -> Duration {
         self.0.interval()

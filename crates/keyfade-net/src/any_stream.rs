@@ -32,16 +32,38 @@ impl AnyStream {
         }
     }
 
-    /// Records the outcome, and puts `unsent` behind the handshake without waiting.
-    pub(crate) fn queue(&mut self, outcome: EarlyData, unsent: &[u8]) -> Result<(), Error> {
+    fn inner(&mut self) -> &mut dyn Connection {
         match self {
-            Self::Tcp(stream) => {
-                for record in unsent.chunks(1 << 20) {
-                    stream.engine().write(record).and_then(completed).map_err(Error::handshake)?;
-                }
-                stream.report(outcome);
-                stream.push();
-            }
+            Self::Tcp(stream) => stream,
+            Self::Quic(stream) => stream,
+        }
+    }
+}
+
+/// What a client does with a stream before it hands that over.
+pub(crate) trait ClientStream: Connection + Sized {
+    /// Records the outcome, and puts `unsent` behind the handshake without waiting.
+    fn queue(&mut self, outcome: EarlyData, unsent: &[u8]) -> Result<(), Error>;
+
+    /// Drops the stream so that the peer hears of it even if this process exits next.
+    async fn close(self) {}
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> ClientStream for Stream<S> {
+    fn queue(&mut self, outcome: EarlyData, unsent: &[u8]) -> Result<(), Error> {
+        for record in unsent.chunks(1 << 20) {
+            self.engine().write(record).and_then(completed).map_err(Error::handshake)?;
+        }
+        self.report(outcome);
+        self.push();
+        Ok(())
+    }
+}
+
+impl ClientStream for AnyStream {
+    fn queue(&mut self, outcome: EarlyData, unsent: &[u8]) -> Result<(), Error> {
+        match self {
+            Self::Tcp(stream) => return stream.queue(outcome, unsent),
             Self::Quic(stream) => {
                 stream.report(outcome);
                 stream.queue(unsent);
@@ -50,17 +72,9 @@ impl AnyStream {
         Ok(())
     }
 
-    /// Drops the stream so that the peer hears of it even if this process exits next.
-    pub(crate) async fn close(self) {
+    async fn close(self) {
         if let Self::Quic(stream) = self {
             stream.close().await;
-        }
-    }
-
-    fn inner(&mut self) -> &mut dyn Connection {
-        match self {
-            Self::Tcp(stream) => stream,
-            Self::Quic(stream) => stream,
         }
     }
 }

@@ -5,9 +5,12 @@ mod cache;
 mod connect;
 mod credentials;
 pub(crate) mod flight;
+mod greeting;
 mod identity;
 mod refresh;
 mod routes;
+#[cfg(feature = "internal")]
+pub(crate) mod shared;
 mod transport;
 mod trust;
 

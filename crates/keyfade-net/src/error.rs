@@ -54,6 +54,12 @@ impl Error {
         self.refusal
     }
 
+    /// Whether the cause is that a time limit passed.
+    pub fn is_timeout(&self) -> bool {
+        let cause = self.source.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, reason: None, refusal: None, message: message.to_string(), source: None }
     }
@@ -87,6 +93,16 @@ impl Error {
 
     pub(crate) fn handshake(cause: io::Error) -> Self {
         Self::caused(ErrorKind::Network, "the TLS handshake failed", cause)
+    }
+
+    /// A failure of a connection that was open. `has_sent` is whether any of the caller's data has left.
+    pub(crate) fn broken(cause: io::Error, refusal: Option<Refusal>, has_sent: bool) -> Self {
+        let error = Self::caused(ErrorKind::Network, "the connection broke", cause);
+        match refusal {
+            Some(refusal) => Self::refused(refusal),
+            None if has_sent => error.in_doubt(),
+            None => error,
+        }
     }
 
     /// Adds a next step.

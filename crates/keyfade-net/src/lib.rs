@@ -41,7 +41,8 @@
 //!
 //! TCP's own handshake still costs a round trip before the first flight. With [`Server::listen_quic`]
 //! and [`Client::connect_quic`], the reply arrives after one round trip in all.
-//! [`Client::connect_auto`] falls back to TCP where UDP is blocked.
+//! [`Client::connect_auto`] falls back to TCP where UDP is blocked, and [`Client::connect_over`] uses a
+//! socket of your own.
 //!
 //! A server can [require client certificates](ServerBuilder::client_ca_file). A client's
 //! [certificate](ClientBuilder::certificate) travels in its first flight, and the server's stream
@@ -98,6 +99,7 @@ pub use tls::ffi::wipe_openssl_memory;
 /// What keyfade's other crates need of this one. It may change in any release.
 #[cfg(feature = "internal")]
 pub mod internal {
+    pub use crate::client::shared::SharedStream;
     #[cfg(feature = "server")]
     pub use crate::server::certificate::{SHARED_FILES, make_self_signed};
     pub use crate::sockets::accept_forever;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use keyfade_core::time::HOUR;
+use keyfade_vault::platform;
 use rustix::net::sockopt;
 use tokio::net::TcpStream;
 
@@ -82,7 +83,7 @@ impl TimerChoices {
             let _ = sockopt::set_tcp_keepintvl(socket, keepalive.min(TCP_PROBE_INTERVAL));
         }
         if let Some(timeout) = self.idle_timeout {
-            let _ = sockopt::set_tcp_user_timeout(socket, timeout.as_millis() as u32);
+            let _ = platform::limit_retransmission(socket, timeout);
         }
     }
 

@@ -25,6 +25,11 @@ pub fn recipient_text(recipient: &Recipient) -> String {
     bech32::encode(recipient::LABEL, &recipient.to_bytes())
 }
 
+/// What people compare to be sure of a name and its authority's key.
+pub fn fingerprint(recipient: &Recipient) -> String {
+    recipient::fingerprint(&recipient.to_bytes())
+}
+
 /// Reads [`recipient_text`]. `None` if the text is another kind of recipient, or fails its checksum.
 pub fn parse_recipient(text: &str) -> Option<Result<Recipient, Error>> {
     let bytes = bech32::decode(recipient::LABEL, text).ok()?;

@@ -53,6 +53,11 @@ impl Recipient {
         std::array::from_fn(|i| self.kem.digest()[i])
     }
 
+    /// What people compare to be sure of a key. It is the same whatever tags the recipient carries.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&self.untagged_bytes())
+    }
+
     /// The unit in which the key tells time.
     pub fn interval(&self) -> Duration {
         Duration::from_secs(self.interval.into())
@@ -168,4 +173,11 @@ impl FromStr for Recipient {
 pub(crate) fn start_of(interval: u64, seconds_each: u32) -> SystemTime {
     SystemTime::UNIX_EPOCH
         + Duration::from_secs(interval.saturating_mul(seconds_each.into()).min(END_OF_TIME))
+}
+
+/// 128 bits of a hash, in eight groups of hexadecimal digits.
+pub(crate) fn fingerprint(encoded: &[u8]) -> String {
+    let digest: [u8; 16] = keyfade_core::hash::short("recipient-fingerprint", &[encoded]);
+    let group = |pair: &[u8]| format!("{:02x}{:02x}", pair[0], pair[1]);
+    Vec::from_iter(digest.chunks(2).map(group)).join(" ")
 }

@@ -173,7 +173,7 @@ impl AnchorFile {
         // Never created here: its medium may have been unmounted.
         let write = |file: fs::File| {
             file.write_all_at(&block, (slot * SLOT_LEN) as u64)?;
-            file.sync_all()
+            crate::platform::sync(&file)
         };
         OpenOptions::new()
             .write(true)

@@ -50,7 +50,7 @@ pub(crate) fn begin(directory: &Path, public_file: &str) -> Result<CreationId, E
     let (file, contents) = (files::open_private(&path)?, [&id, public_file.as_bytes()].concat());
     file.write_all_at(&contents, 0)
         .and_then(|()| file.set_len(contents.len() as u64))
-        .and_then(|()| file.sync_all())
+        .and_then(|()| crate::platform::sync(&file))
         .map_err(Error::io("write", &path))?;
     files::sync(directory)?;
     Ok(id)

@@ -82,7 +82,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
         keep_owner(file.as_file(), path)?;
         file.write_all(bytes)?;
-        file.as_file().sync_all()?;
+        crate::platform::sync(file.as_file())?;
         file.persist(path)?;
         Ok(())
     };
@@ -168,7 +168,7 @@ pub fn parent(path: &Path) -> &Path {
 
 /// Makes a file's contents, or a directory's names, durable.
 pub fn sync(path: &Path) -> Result<(), Error> {
-    File::open(path).and_then(|file| file.sync_all()).map_err(Error::io("sync", path))
+    File::open(path).and_then(|file| crate::platform::sync(&file)).map_err(Error::io("sync", path))
 }
 
 /// Removes a file or a directory tree, if it is there, and makes its absence durable.

@@ -274,7 +274,7 @@ impl KeyDirectory {
                     let mut file = files::open_private(&new_key)?;
                     // Half a key would keep a full disk full.
                     file.write_all(&sealed)
-                        .and_then(|()| file.sync_all())
+                        .and_then(|()| crate::platform::sync(&file))
                         .inspect_err(|_| drop(fs::remove_file(&new_key)))
                         .map_err(Error::io("write", &new_key))?;
                 }

@@ -5,12 +5,25 @@ Every call releases the interpreter lock, and threads may share any object.
 
 from ._bfe import BfeEpoch, BfePublicKey, BfeSecretKey
 from ._broadcast import BroadcastAudience, BroadcastMasterKey, BroadcastPublicKey, BroadcastUserKey
-from ._errors import DamagedError, Error, ForgottenError, NotForKeyError, OtherError, UsageError
+from ._connections import AsyncConnection, Client, Connection
+from ._errors import (
+    DamagedError,
+    DeliveryUnknownError,
+    DeliveryUnknownTimeout,
+    Error,
+    ForgottenError,
+    NotDeliveredError,
+    NotDeliveredTimeout,
+    NotForKeyError,
+    OtherError,
+    UsageError,
+)
 from ._files import KeyDirectory, decrypt, decrypt_file, encrypt, encrypt_file
 from ._ibe import IbeMasterKey, IbePublicKey, IbeUserKey
 from ._pfse import PfsePublicKey, PfseSecretKey
 
 __all__ = [
+    "AsyncConnection",
     "BfeEpoch",
     "BfePublicKey",
     "BfeSecretKey",
@@ -18,13 +31,19 @@ __all__ = [
     "BroadcastMasterKey",
     "BroadcastPublicKey",
     "BroadcastUserKey",
+    "Client",
+    "Connection",
     "DamagedError",
+    "DeliveryUnknownError",
+    "DeliveryUnknownTimeout",
     "Error",
     "ForgottenError",
     "IbeMasterKey",
     "IbePublicKey",
     "IbeUserKey",
     "KeyDirectory",
+    "NotDeliveredError",
+    "NotDeliveredTimeout",
     "NotForKeyError",
     "OtherError",
     "PfsePublicKey",

@@ -32,3 +32,27 @@ class DamagedError(Error):
     """The input is damaged, forged, or past a stated limit."""
 
     exit_code = 5
+
+
+class NotDeliveredError(Error, ConnectionError):
+    """The server is out of reach, is not trusted, or refused this client. No data reached the
+    service, so it is safe to try again."""
+
+    exit_code = 1
+
+
+class DeliveryUnknownError(Error):
+    """The data may or may not have reached the service. Do not send it again blindly.
+
+    It is no `ConnectionError`, so that code which retries those does not repeat a request.
+    """
+
+    exit_code = 6
+
+
+class NotDeliveredTimeout(NotDeliveredError, TimeoutError):
+    """A time limit passed before any data had left."""
+
+
+class DeliveryUnknownTimeout(DeliveryUnknownError, TimeoutError):
+    """A time limit passed after data had left."""

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from os import PathLike
-from typing import TypeAlias, final
+from typing import Generic, TypeAlias, TypeVar, final
 
 _Path: TypeAlias = str | PathLike[str]
 
@@ -104,3 +104,33 @@ def forget_span(
     span: tuple[datetime, datetime] | None,
 ) -> None: ...
 def forget_expired(directory: _Path, passphrase: str | None, trust_clock: bool) -> None: ...
+
+_T_co = TypeVar("_T_co", covariant=True)
+_File: TypeAlias = _Path | None
+
+@final
+class Operation(Generic[_T_co]):
+    def fileno(self) -> int: ...
+    def poll(self) -> _T_co | None: ...
+    def close(self) -> None: ...
+
+def client_new(
+    address: str,
+    server_key: _File,
+    transport: int,
+    cert: _File,
+    cert_key: _File,
+    ca: _File,
+    crl: _File,
+    server_name: str | None,
+    cache: _File,
+    compact: bool,
+    idempotent: bool,
+    no_early_data: bool,
+) -> Handle: ...
+def client_reload(client: Handle) -> None: ...
+def client_connect(client: Handle, first: bytes, timeout: float | None) -> Operation[Handle]: ...
+def connection_early_data(connection: Handle) -> int: ...
+def connection_read(connection: Handle, len: int, timeout: float | None) -> Operation[bytes]: ...
+def connection_write(connection: Handle, data: bytes, timeout: float | None) -> Operation[bool]: ...
+def connection_shutdown(connection: Handle, timeout: float | None) -> Operation[bool]: ...

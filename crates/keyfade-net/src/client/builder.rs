@@ -184,10 +184,7 @@ impl ClientBuilder {
         let name = server_name(given_name).map_err(|why| Error::new(ErrorKind::Usage, why))?;
         let timers = self.timers.check()?;
         if self.fast_open && !fast_open::is_on_for_clients() {
-            tracing::warn!(
-                "this system has TCP Fast Open turned off; set {} to 1",
-                fast_open::SETTING
-            );
+            tracing::warn!("{}", fast_open::OFF_FOR_CLIENTS);
         }
 
         tls::ffi::wipe_openssl_memory();

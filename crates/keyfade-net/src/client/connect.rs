@@ -1,31 +1,22 @@
 //! One connection: its socket and its flight are made side by side, and then comes the handshake.
 
-use std::future::poll_fn;
-use std::io;
 use std::time::Duration;
 
-use keyfade_core::lock;
-use keyfade_flight::client::{Attempt, Hello, Outcome, Purpose, Sent};
+use keyfade_flight::client::{Attempt, Purpose};
 use keyfade_flight::known_path::{Transport, Transports};
-use keyfade_flight::proof::{Binding, Form};
-use keyfade_flight::receipt::Notice;
 use keyfade_flight::{Reason, ServerKey};
-use openssl::ssl::SslRef;
-use tokio::sync::OwnedSemaphorePermit;
-use zeroize::Zeroizing;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::Instant;
 
-use super::credentials::Credentials;
-use super::flight::EarlyFlight;
+use super::greeting::{Greeting, doubt_unless_refused};
 use super::routes::Opened;
-use super::transport::Socket;
-use super::trust::Judged;
+use super::transport::Bytes;
 use super::{Client, handshake_timeout};
 use crate::any_stream::AnyStream;
-use crate::error::{Error, ErrorKind, Internal, entropy};
+use crate::error::{Error, ErrorKind};
 use crate::opening::Connection;
-use crate::quic;
 use crate::quic::stream::QuicStream;
-use crate::sockets::gather_writes;
+use crate::sockets::{cannot_connect, gather_writes};
 use crate::stream::Stream;
 
 const UNCACHED: &str = "this client has now fetched the server's key and time but cannot keep them, so \
@@ -37,15 +28,6 @@ pub(crate) struct Dialed {
     opened: Opened,
     attempt: Attempt,
     greeting: Greeting,
-    turn: OwnedSemaphorePermit,
-}
-
-/// All that a handshake is made from, on whichever route it runs.
-struct Greeting {
-    client: Client,
-    credentials: Credentials,
-    key: ServerKey,
-    hello: Hello,
     transports: Transports,
 }
 
@@ -106,12 +88,57 @@ impl Client {
         self.dial(Transports::QuicOrTcp).await?.send(first).await
     }
 
+    /// Connects over the builder's [transport](crate::ClientBuilder::quic), flushes `first`, and gives up
+    /// after `limit`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::connect`]. Unlike a timeout around that future, this limit tells whether any data
+    /// had left: it gives `Network` if not, and otherwise `DeliveryUnknown`.
+    pub async fn connect_within(&self, first: &[u8], limit: Duration) -> Result<AnyStream, Error> {
+        let (start, late) =
+            (Instant::now(), |late| cannot_connect(&self.0.address, std::io::Error::from(late)));
+        let dialed =
+            tokio::time::timeout(limit, self.dial(self.transports())).await.map_err(late)??;
+        let sending = async {
+            let mut stream = dialed.send(first).await?;
+            let flushed = stream.flush().await;
+            flushed.map_err(|cause| {
+                Error::broken(cause, stream.opening().refusal(), !first.is_empty())
+            })?;
+            Ok(stream)
+        };
+        let sent = tokio::time::timeout(limit.saturating_sub(start.elapsed()), sending).await;
+        sent.map_err(|elapsed| doubt_unless_refused(late(elapsed), first))?
+    }
+
+    /// Like [`Self::connect`], over a connection to the server that the caller has made, as through a
+    /// proxy. The client opens no socket of its own for it, not even to refresh the key or to send
+    /// [idempotent](crate::ClientBuilder::idempotent) data again. So call [`Self::refresh_over`] whenever
+    /// [`Self::wants_refresh`] says so.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::connect`], and [`Usage`](ErrorKind::Usage) if the client has no key yet.
+    pub async fn connect_over<S>(&self, socket: S, first: &[u8]) -> Result<Stream<S>, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let keyless =
+            "the client has no key for the server; give it one, or call refresh_over first";
+        let key = self.protocol().key().ok_or_else(|| Error::new(ErrorKind::Usage, keyless))?;
+        let preparing = self.prepare(key, self.purpose(), Transports::Only(Transport::Tcp)).await?;
+        let (greeting, attempt) = preparing.ready().await?;
+        let (sent, early) = greeting.depart(attempt, first);
+        let (has_flight, judged) =
+            (sent.has_flight(), greeting.send_on(Bytes(socket), &sent, early).await);
+        let concluded = greeting.conclude((sent, early), first, judged, None).await;
+        concluded
+            .map_err(|error| if has_flight { doubt_unless_refused(error, first) } else { error })
+    }
+
     pub(crate) async fn dial(&self, transports: Transports) -> Result<Dialed, Error> {
-        let key = self.key_or_fetched(transports).await?;
-        match self.0.early_data {
-            true => self.dial_for(key, Purpose::Flight, transports).await,
-            false => self.dial_for(key, Purpose::Handshake(Reason::NotOffered), transports).await,
-        }
+        self.dial_for(self.key_or_fetched(transports).await?, self.purpose(), transports).await
     }
 
     async fn dial_for(
@@ -120,85 +147,17 @@ impl Client {
         purpose: Purpose,
         transports: Transports,
     ) -> Result<Dialed, Error> {
-        let turn = self.0.handshakes.clone().acquire_owned();
-        let turn = tokio::time::timeout(handshake_timeout(Some(&last_key)), turn).await;
-        let busy =
-            |_| Error::new(ErrorKind::Network, "too many earlier handshakes are still unfinished");
-        let turn = turn.map_err(busy)?.expect("the semaphore is never closed");
-        // One lock covers all of these, so that no refresh or reload can come between them.
-        let (key, credentials, attempt, usable) = {
-            let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
-            let key = protocol.key().unwrap_or(last_key);
-            let (purpose, usable) = match (purpose, transports) {
-                _ if quic::client::takes_flights(&key) => (purpose, transports),
-                (_, Transports::QuicOrTcp) => (purpose, Transports::Only(Transport::Tcp)),
-                (Purpose::Flight, Transports::Only(Transport::Quic)) => {
-                    (Purpose::Handshake(Reason::StaleKey), transports)
-                }
-                _ => (purpose, transports),
-            };
-            let has_certificate = credentials.identity.is_some();
-            let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
-            (key, credentials, attempt, usable)
-        };
-        let attempt = if self.0.compact { attempt.without_ml_kem() } else { attempt };
-        let preparing = tokio::task::spawn_blocking(move || {
-            Ok::<_, Error>((attempt.hello(entropy()?).or_fail()?, attempt))
-        });
-        let opened = self.open(usable, handshake_timeout(Some(&key))).await?;
-        let (mut hello, attempt) = preparing.await.or_fail()??;
-        hello.options.reads_late_receipt = true;
-        let greeting = Greeting { client: self.clone(), credentials, key, hello, transports };
-        Ok(Dialed { opened, attempt, greeting, turn })
-    }
-
-    /// Any refresh starts only now, so that it does not compete with the flight for the link.
-    async fn finish(&self, sent: &Sent, outcome: Option<Outcome>, transports: Transports) {
-        self.protocol().finish(sent, outcome);
-        if matches!(outcome, None | Some(Outcome::Repeatable(_))) {
-            // The program may exit on the error, and its next run must not send another flight.
-            self.update_cache().await;
-        }
-        let is_due = match outcome {
-            // Even a handshake without a flight fails if the server has changed its ALPN protocol.
-            None | Some(Outcome::NotSent(Reason::StaleKey)) => true,
-            Some(_) => self.0.early_data && self.protocol().wants_refresh(self.now()),
-        };
-        if is_due || self.protocol().has_unsaved() {
-            self.maintain_in_background(
-                is_due.then(|| self.for_refresh(transports)),
-                outcome.is_none(),
-            );
-        }
-    }
-}
-
-impl Credentials {
-    /// Starts a stream whose handshake took no early data. Returns the proof to send first, if any.
-    pub(super) fn open_late(
-        &self,
-        stream: &mut impl Connection,
-        judged: &Judged,
-    ) -> Result<Vec<u8>, Error> {
-        stream.opening().receipt = judged.receipt.map(|_| Vec::new());
-        let Some(identity) = self.identity.as_ref().filter(|_| judged.receipt.is_some()) else {
-            return Ok(Vec::new());
-        };
-        let binding = Binding {
-            form: Form::Late,
-            exported: stream.export(Form::Late).map_err(Error::handshake)?,
-            key_digest: &[],
-            server_name: self.judge.tls.sent_name().as_bytes(),
-            alpn: &judged.alpn,
-        };
-        identity.prove(&binding, &[])
+        let preparing = self.prepare(last_key, purpose, transports).await?;
+        let opened = self.open(preparing.usable, handshake_timeout(Some(&preparing.key))).await?;
+        let (greeting, attempt) = preparing.ready().await?;
+        Ok(Dialed { opened, attempt, greeting, transports })
     }
 }
 
 impl Dialed {
     pub(crate) async fn send(self, first: &[u8]) -> Result<AnyStream, Error> {
-        let Greeting { client, key, transports, .. } = &self.greeting;
-        let (client, key, transports) = (client.clone(), key.clone(), *transports);
+        let Greeting { client, key, .. } = &self.greeting;
+        let (client, key, transports) = (client.clone(), key.clone(), self.transports);
         let has_flight = self.attempt.flight_key().is_some();
         let error = match self.handshake(first).await {
             Err(error) if has_flight && error.kind() != ErrorKind::Refused => error,
@@ -215,78 +174,17 @@ impl Dialed {
         }
         let will_recur = matches!(error.reason(), Some(Reason::UnknownKey | Reason::EpochAhead))
             && client.has_learnt_in_vain().await;
-        let error = if first.is_empty() { error } else { error.in_doubt() };
+        let error = doubt_unless_refused(error, first);
         Err(if will_recur { error.and(UNCACHED) } else { error })
     }
 
     async fn handshake(self, first: &[u8]) -> Result<AnyStream, Error> {
-        let Self { opened, attempt, greeting, turn } = self;
-        let Greeting { client, credentials, key, transports, .. } = &greeting;
-        let (identity, timeout) = (credentials.identity.as_deref(), handshake_timeout(Some(key)));
-        let room = key.max_early_data().saturating_sub(identity.map_or(0, |it| it.size));
-        let early = &first[..first.len().min(room)];
-        // A clearance on any route must come in time for the first copy of the flight.
-        let sent = attempt.send(client.now(), client.0.idempotent || early.is_empty());
+        let Self { opened, attempt, greeting, transports } = self;
+        let (client, (sent, early)) = (&greeting.client, greeting.depart(attempt, first));
         let judged = client.race(opened, |socket| greeting.send_on(socket, &sent, early)).await;
-        drop(turn);
-        let outcome = judged.as_ref().ok().map(|(_, judged)| judged.outcome);
-        client.finish(&sent, outcome, *transports).await;
-
-        let (mut stream, judged) = judged?;
-        let is_accepted = judged.outcome == Outcome::Accepted;
-        let unsent = Zeroizing::new(if is_accepted {
-            stream.opening().receipt = judged.receipt.map(|_| Vec::new());
-            first[early.len()..].to_vec()
-        } else {
-            [&credentials.open_late(&mut stream, &judged)?, first].concat()
-        });
-        if let (AnyStream::Tcp(stream), true) = (&stream, client.0.compact) {
+        if let (Ok((AnyStream::Tcp(stream), _)), true) = (&judged, client.0.compact) {
             gather_writes(stream.get_ref());
         }
-        stream.queue(judged.outcome.early_data(), &unsent)?;
-        // Only a late proof is answered a round trip later, which is when a reply would come.
-        if judged.receipt == Some(Notice::Prompt) && (is_accepted || identity.is_none()) {
-            await_receipt(&mut stream, timeout).await?;
-        }
-        Ok(stream)
+        greeting.conclude((sent, early), first, judged, Some(transports)).await
     }
-}
-
-impl Greeting {
-    async fn send_on(
-        &self,
-        socket: Socket,
-        sent: &Sent,
-        early: &[u8],
-    ) -> Result<(AnyStream, Judged), Error> {
-        let Self { client, credentials, key, hello, .. } = self;
-        let (tls, alpn) = (&credentials.judge.tls, socket.alpn(key));
-        let ssl = tls.start(alpn, hello)?;
-        let judge = {
-            let (client, sent) = (client.clone(), sent.clone());
-            move |result: io::Result<()>, ssl: &SslRef| client.judge(&sent, result, ssl)
-        };
-        let (key_digest, alpn) = (key.digest(), alpn.unwrap_or_default().as_bytes());
-        let server_name = tls.sent_name().as_bytes();
-        let prove = credentials.identity.as_deref().map(|identity| {
-            move |exported| {
-                let binding =
-                    Binding { form: Form::Early, exported, key_digest, server_name, alpn };
-                identity.prove(&binding, early)
-            }
-        });
-        let flight = EarlyFlight { key, data: early, prove: prove.as_ref().map(|it| it as _) };
-        let timeout = handshake_timeout(Some(key));
-        socket.handshake(ssl, sent.has_flight().then_some(flight), timeout, judge).await
-    }
-}
-
-pub(super) async fn await_receipt(
-    stream: &mut impl Connection,
-    timeout: Duration,
-) -> Result<(), Error> {
-    let receipt = tokio::time::timeout(timeout, poll_fn(|cx| stream.poll_receipt(cx))).await;
-    receipt.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
-        stream.opening().refusal().map_or_else(|| Error::handshake(cause), Error::refused)
-    })
 }

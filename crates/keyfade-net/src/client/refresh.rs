@@ -1,19 +1,35 @@
 //! Keeping the client's copy of the server's key, and its idea of the server's time, current.
 
 use keyfade_core::lock;
-use keyfade_flight::client::Purpose;
+use keyfade_core::time::WallTime;
+use keyfade_flight::client::{Attempt, Hello, Purpose, Sent};
 use keyfade_flight::known_path::Transports;
 use keyfade_flight::{Reason, ServerKey, refresh};
 use openssl::ssl::SslRef;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::cache::Cache;
-use super::connect::await_receipt;
-use super::transport::Socket;
+use super::credentials::Credentials;
+use super::greeting::await_receipt;
+use super::transport::{Bytes, Carrier};
+use super::trust::Judged;
 use super::{Client, handshake_timeout};
+use crate::any_stream::ClientStream;
 use crate::error::{Error, ErrorKind, Internal, entropy};
 use crate::stream::at_once;
 use crate::{pem, quic, tls};
+
+/// One refresh, whose hello is about to leave.
+struct Fetch {
+    client: Client,
+    credentials: Credentials,
+    key: Option<ServerKey>,
+    hello: Hello,
+    sent: Sent,
+}
+
+/// A handshake's judgement, and when the server's certificate ends.
+type Shaken<S> = (S, (Judged, WallTime));
 
 impl Client {
     /// Fetches the server's current key and time now, under a certificate handshake.
@@ -23,6 +39,25 @@ impl Client {
     pub async fn refresh(&self) -> Result<ServerKey, Error> {
         let _turn = self.0.refreshing.lock().await;
         self.fetch(self.0.transports).await
+    }
+
+    /// Like [`Self::refresh`], over a connection to the server that the caller has made.
+    pub async fn refresh_over<S>(&self, socket: S) -> Result<ServerKey, Error>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let _turn = self.0.refreshing.lock().await;
+        self.recorded(async {
+            let fetch = Fetch::new(self, self.begin_fetch())?;
+            fetch.read(fetch.send_on(Bytes(socket)).await?).await
+        })
+        .await
+    }
+
+    /// Whether a refresh is due. Only a program that uses [`Self::connect_over`] needs to ask.
+    pub fn wants_refresh(&self) -> bool {
+        let protocol = self.protocol();
+        protocol.key().is_none() || protocol.wants_refresh(self.now())
     }
 
     /// Brings the cache up to date, and waits for any refresh that runs in the background. Call it before a
@@ -82,25 +117,49 @@ impl Client {
     }
 
     async fn fetch(&self, transports: Transports) -> Result<ServerKey, Error> {
+        self.recorded(async {
+            let begun = self.begin_fetch();
+            let opened = self.open(transports, handshake_timeout(begun.2.as_ref())).await?;
+            let fetch = Fetch::new(self, begun)?;
+            fetch.read(self.race(opened, |socket| fetch.send_on(socket)).await?).await
+        })
+        .await
+    }
+
+    /// Notes that a refresh starts, and saves what came of it.
+    async fn recorded<T>(&self, fetching: impl Future<Output = T>) -> T {
         self.protocol().begin_refresh(self.now().boot);
-        let fetched = self.fetch_over(transports).await;
+        let fetched = fetching.await;
         self.update_cache().await;
         fetched
     }
 
-    async fn fetch_over(&self, transports: Transports) -> Result<ServerKey, Error> {
-        let (credentials, attempt, key) = {
-            let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
-            let (purpose, has_certificate) =
-                (Purpose::Handshake(Reason::NotOffered), credentials.identity.is_some());
-            let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
-            (credentials, attempt, protocol.key())
-        };
-        let timeout = handshake_timeout(key.as_ref());
-        let service = key.as_ref().map(|key| quic::config::alpn(key.alpn()));
-        let opened = self.open(transports, timeout).await?;
+    fn begin_fetch(&self) -> (Credentials, Attempt, Option<ServerKey>) {
+        let (protocol, credentials) = (self.protocol(), lock(&self.0.credentials).clone());
+        let (purpose, has_certificate) =
+            (Purpose::Handshake(Reason::NotOffered), credentials.identity.is_some());
+        let attempt = protocol.begin(purpose, self.0.trust, has_certificate, self.now());
+        (credentials, attempt, protocol.key())
+    }
+}
+
+impl Fetch {
+    fn new(
+        client: &Client,
+        (credentials, attempt, key): (Credentials, Attempt, Option<ServerKey>),
+    ) -> Result<Self, Error> {
         let hello = attempt.hello(entropy()?).or_fail()?;
-        let (client, sent) = (self.clone(), attempt.send(self.now(), true));
+        Ok(Self {
+            client: client.clone(),
+            credentials,
+            key,
+            hello,
+            sent: attempt.send(client.now(), true),
+        })
+    }
+
+    async fn send_on<C: Carrier>(&self, socket: C) -> Result<Shaken<C::Stream>, Error> {
+        let (client, sent) = (self.client.clone(), self.sent.clone());
         let judge = move |result: std::io::Result<()>, ssl: &SslRef| {
             let judged = client.judge(&sent, result, ssl)?;
             if !tls::context::is_refresh(ssl) {
@@ -110,11 +169,15 @@ impl Client {
             }
             Ok((judged, ssl.peer_certificate().and_then(|it| pem::end_of(&it)).unwrap_or_default()))
         };
-        let handshake = |socket: Socket| async {
-            let ssl = credentials.judge.tls.start_refresh(service, &hello)?;
-            socket.handshake(ssl, None, timeout, judge.clone()).await
-        };
-        let (mut stream, (judged, valid_until)) = self.race(opened, handshake).await?;
+        let service = self.key.as_ref().map(|key| quic::config::alpn(key.alpn()));
+        let ssl = self.credentials.judge.tls.start_refresh(service, &self.hello)?;
+        socket.handshake(ssl, None, handshake_timeout(self.key.as_ref()), judge).await
+    }
+
+    async fn read(&self, shaken: Shaken<impl ClientStream>) -> Result<ServerKey, Error> {
+        let (Self { client, credentials, key, .. }, (mut stream, (judged, valid_until))) =
+            (self, shaken);
+        let timeout = handshake_timeout(key.as_ref());
         let proof = credentials.open_late(&mut stream, &judged)?;
         stream.queue(judged.outcome.early_data(), &proof)?;
         await_receipt(&mut stream, timeout).await?;
@@ -125,11 +188,11 @@ impl Client {
         read.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
             Error::caused(ErrorKind::Network, "cannot fetch the server's key", cause)
         })?;
-        let now = self.now();
+        let now = client.now();
         // Nothing depends on the server hearing this.
         let _ = at_once(stream.shutdown());
         stream.close().await;
-        let refreshed = self.protocol().refresh(&bytes, (credentials.judge.id, valid_until), now);
+        let refreshed = client.protocol().refresh(&bytes, (credentials.judge.id, valid_until), now);
         refreshed.map_err(|cause| {
             Error::caused(ErrorKind::Damaged, "cannot use the key that the server sent", cause)
         })

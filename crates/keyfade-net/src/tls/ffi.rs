@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use foreign_types::{ForeignType, ForeignTypeRef};
 use keyfade_core::{SharedSecret, lock};
 use keyfade_flight::endpoint::MAX_EARLY_DATA;
+use keyfade_vault::platform::block_len;
 use openssl::error::ErrorStack;
 use openssl::ex_data::Index;
 use openssl::ssl::{Ssl, SslContextBuilder, SslRef, SslSession};
@@ -84,7 +85,8 @@ unsafe extern "C" fn wiping_free(block: *mut c_void, _: *const c_char, _: c_int)
     if !block.is_null() {
         // SAFETY: the block is live and came from `malloc`.
         unsafe {
-            libc::explicit_bzero(block, libc::malloc_usable_size(block));
+            block.write_bytes(0, block_len(block));
+            zeroize::optimization_barrier(&block);
             libc::free(block);
         }
     }
@@ -103,7 +105,7 @@ unsafe extern "C" fn wiping_realloc(
             return null_mut();
         }
         if !block.is_null() && len != 0 {
-            libc::memcpy(moved, block, len.min(libc::malloc_usable_size(block)));
+            libc::memcpy(moved, block, len.min(block_len(block)));
         }
         wiping_free(block, file, line);
         moved

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use zeroize::Zeroizing;
 
 use super::splice::splice;
+use crate::any_stream::ClientStream;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind};
 use crate::opening::Connection;
@@ -54,8 +55,5 @@ pub async fn join(
     if let Some(refusal) = refusal {
         return Err(Error::refused(refusal));
     }
-    spliced.map_err(|cause| {
-        let error = Error::caused(ErrorKind::Network, "the connection broke", cause);
-        if first_len > 0 || input.limit() < limit { error.in_doubt() } else { error }
-    })
+    spliced.map_err(|cause| Error::broken(cause, None, first_len > 0 || input.limit() < limit))
 }

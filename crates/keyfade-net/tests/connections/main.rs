@@ -6,6 +6,7 @@ mod file_store;
 mod floods;
 mod identity;
 mod links;
+mod own_socket;
 mod post_quantum;
 mod quic;
 mod routes;

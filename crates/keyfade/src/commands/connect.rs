@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use keyfade_core::hosts;
 use keyfade_net::{Client, tunnel};
+use keyfade_vault::platform;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, Stdin, Stdout};
 use tokio::sync::Notify;
@@ -118,7 +119,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     if let Some(name) = arguments.server_name {
         builder = builder.server_name(name);
     }
-    let client = builder.cache_directory(arguments.cache.unwrap_or_else(default_cache)).build()?;
+    let client = builder
+        .cache_directory(arguments.cache.unwrap_or_else(platform::cache_directory))
+        .build()?;
 
     runtime::block_on(async {
         match arguments.listen {
@@ -189,15 +192,6 @@ async fn join_standard_streams(client: Client) -> Result<(), Failure> {
     };
     let _ = tokio::time::timeout(SETTLE, client.settle()).await;
     Ok(result?)
-}
-
-/// A user without a home, as in a container, gets the root directory, as at a login.
-fn default_cache() -> PathBuf {
-    let named =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    named
-        .unwrap_or_else(|| std::env::home_dir().unwrap_or("/".into()).join(".cache"))
-        .join("keyfade")
 }
 
 /// Standard input whose first read takes what is waiting at once. Tokio's reads on another thread,

@@ -7,6 +7,10 @@ use std::os::fd::{AsFd, AsRawFd};
 /// The setting that turns Fast Open on: 1 for clients, 2 for servers, 3 for both.
 pub const SETTING: &str = "net.ipv4.tcp_fastopen";
 
+/// What to tell a client that asked for it in vain.
+pub const OFF_FOR_CLIENTS: &str =
+    "this system has TCP Fast Open turned off; set net.ipv4.tcp_fastopen to 1";
+
 const TCP_ESTABLISHED: u8 = 1;
 
 /// Whether the system lets clients use it.

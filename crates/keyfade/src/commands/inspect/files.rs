@@ -69,6 +69,7 @@ pub(super) fn describe_recipients(report: &mut Report, path: &Path) -> Result<()
     recipients.add_file(path)?;
     if let ([], [name]) = (recipients.keyfade_recipients(), recipients.names()) {
         report.add("kind", "a recipient by name", json!({"kind": "name-recipient"}));
+        describe_fingerprint(report, keyfade_stanza::name::fingerprint(name));
         super::names::describe_addresses(report, &[name.address(SystemTime::now())]);
         return Ok(());
     }
@@ -146,9 +147,14 @@ fn describe_recipient(report: &mut Report, recipient: &Recipient) {
     let (id, interval) = (HEXLOWER.encode(&recipient.key_id()), recipient.interval());
     let (post_quantum, max_tags) = (recipient.is_post_quantum(), recipient.max_tags());
     report.add("key id", &id, json!({"key_id": id}));
+    describe_fingerprint(report, recipient.fingerprint());
     report.add("interval", units::duration(interval), json!({"interval_s": interval.as_secs()}));
     report.add("tags allowed", max_tags, json!({"max_tags": max_tags}));
     report.add("ML-KEM-768", yes_or_no(post_quantum), json!({"post_quantum": post_quantum}));
+}
+
+fn describe_fingerprint(report: &mut Report, fingerprint: String) {
+    report.add("fingerprint", &fingerprint, json!({"fingerprint": fingerprint}));
 }
 
 fn yes_or_no(answer: bool) -> &'static str {

@@ -1,5 +1,7 @@
 package keyfade;
 
+import java.io.IOException;
+import java.time.Duration;
 import java.time.Instant;
 
 /** The library's functions, as native/lib.rs defines them. A returned long is a new handle. */
@@ -11,13 +13,38 @@ final class Native {
     private Native() {}
 
     static long seconds(Instant at) {
-        if (at == null) {
-            throw KeyfadeException.usage("the time is null");
+        return present(at, "the time").getEpochSecond();
+    }
+
+    /** Rounds up, since zero would mean no limit. */
+    static long millis(Duration timeout) {
+        if (present(timeout, "the timeout").isNegative()) {
+            throw KeyfadeException.usage("the timeout is negative");
         }
-        return at.getEpochSecond();
+        return timeout.plusNanos(999_999).toMillis();
+    }
+
+    static <T> T present(T value, String name) {
+        if (value == null) {
+            throw KeyfadeException.usage(name + " is null");
+        }
+        return value;
     }
 
     static native void close(long handle);
+
+    static native long clientNew(
+            String address, String serverKey, long transport, String cert, String certKey, String ca,
+            String crl, String serverName, String cache, boolean compact, boolean idempotent,
+            boolean noEarlyData);
+    static native void clientReload(Client client);
+    static native long clientConnect(Client client, byte[] firstBytes, long timeout) throws IOException;
+    static native long connectionEarlyData(Connection connection);
+    static native byte[] connectionRead(Connection connection, long length, long timeout)
+            throws IOException;
+    static native void connectionWrite(Connection connection, byte[] data, long timeout)
+            throws IOException;
+    static native void connectionShutdown(Connection connection, long timeout) throws IOException;
 
     static native long bfeGenerate(
             String scheme, long epochs, long punctures, double rate, long hashes);
