@@ -74,10 +74,21 @@ def echo(ended):
 
 def web(bodies):
     """Answers each request with its body, which is also added to `bodies`. /silent gets no answer,
-    /close a closed connection, and /cut half an answer."""
+    /close a closed connection, and /cut half an answer. /early is refused before its body is read,
+    /moved is redirected, and /switch changes the protocol."""
 
     class Web(BaseHTTPRequestHandler):
         def do_POST(self):
+            heads = {
+                "/early": b"413 Too Large\r\nContent-Length: 0",
+                "/moved": b"303 See Other\r\nLocation: /\r\nContent-Length: 0",
+                "/switch": b"101 Switching Protocols\r\nUpgrade: other",
+            }
+            if self.path in heads:
+                self.wfile.write(b"HTTP/1.1 %s\r\n\r\n" % heads[self.path])
+                # Closing on unread data is a reset, which may overtake the answer.
+                threading.Event().wait(0.5 if self.path == "/early" else 0)
+                return
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if "Transfer-Encoding" in self.headers:
                 while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:

@@ -115,7 +115,7 @@ def test_doubt_is_apart_from_not_delivered(echo_server, other_key):
         assert type(pickle.loads(pickle.dumps(raised.value))) is keyfade.DeliveryUnknownError
 
 
-def test_a_timeout_tells_whether_data_had_left(echo_server):
+def test_a_timeout_tells_whether_data_had_left(echo_server, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = "{}:{}".format(*silent.getsockname())
         with pytest.raises(keyfade.DeliveryUnknownTimeout):
@@ -124,6 +124,22 @@ def test_a_timeout_tells_whether_data_had_left(echo_server):
         with pytest.raises(keyfade.NotDeliveredTimeout) as raised:
             keyfade.Client(address).connect(b"x", timeout=0.1)
         assert isinstance(raised.value, TimeoutError)
+        plain = keyfade.Client(
+            address, server_key=echo_server.key, early_data=False, cache=tmp_path
+        )
+        with pytest.raises(keyfade.NotDeliveredTimeout):
+            plain.connect(b"x", timeout=0.3)
+
+
+def test_after_a_timeout_in_doubt_no_more_flights_leave(echo_server, tmp_path):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*silent.getsockname())
+        client = keyfade.Client(address, server_key=echo_server.key, quic=True, cache=tmp_path)
+        with pytest.raises(keyfade.DeliveryUnknownTimeout):
+            client.connect(b"x", timeout=2)
+        with pytest.raises(keyfade.NotDeliveredTimeout):
+            client.connect(b"x", timeout=0.3)
 
 
 def test_a_dead_service_is_not_delivered(tmp_path):

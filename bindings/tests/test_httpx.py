@@ -102,3 +102,21 @@ def test_each_failure_says_whether_the_request_may_have_arrived(site, send):
     with pytest.raises(httpx.RemoteProtocolError):
         send(client, "/cut", content=b"3")
     assert sorted(site.bodies) == [b"1", b"2", b"3"]
+
+
+@both
+def test_an_early_answer_is_kept_and_a_change_of_protocol_is_an_error(site, send):
+    client = site.client(quic=False)
+    assert send(client, "/early", content=bytes(50 << 20)).status_code == 413
+    with pytest.raises(httpx.RemoteProtocolError, match="switched"):
+        send(client, "/switch", content=b"", headers={"Upgrade": "other"})
+
+
+def test_a_redirected_request_never_counts_as_not_delivered(site):
+    transports = iter(
+        Transport(site.client(to, quic=False)) for to in [site.address, dead_address()]
+    )
+    failing = httpx.MockTransport(lambda request: next(transports).handle_request(request))
+    http = httpx.Client(transport=failing, follow_redirects=True, timeout=60)
+    with pytest.raises(DeliveryUnknown, match="answered once"):
+        http.post("http://service/moved")

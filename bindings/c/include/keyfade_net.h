@@ -126,8 +126,9 @@ enum keyfade_net_status keyfade_net_shutdown(const struct keyfade_net_connection
 // thread's next failure.
 const char *keyfade_net_last_error(void);
 
-// Closes a client or a connection, without waiting. What was sent on a connection is still delivered,
-// and exit() waits up to 5 s for that. A client's connections stay open. Closing null does nothing.
+// Closes a client or a connection, without waiting. What was sent on a connection goes on travelling,
+// and exit() waits up to 5 s for that; only reading to the end confirms that the service took it.
+// A client's connections stay open. Closing null does nothing.
 enum keyfade_net_status keyfade_net_close(const void *handle);
 
 #ifdef __cplusplus

@@ -67,9 +67,10 @@ async function step<T>(
 }
 
 async function send(file: File, address: string): Promise<void> {
-  element("result").hidden = true;
+  // An upload can stall, and the source's only copy must stay within reach.
+  [element("result").hidden, element("retry").hidden] = [false, true];
   const sent = await step(["Sending…", "It may not have arrived"], (progress) => upload(file, address, progress));
-  [element("result").hidden, element("retry").hidden] = [false, sent !== undefined];
+  element("retry").hidden = sent !== undefined;
   element("retry").onclick = () => void send(file, address);
   if (sent) {
     isResultAtRisk = false;

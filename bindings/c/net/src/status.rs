@@ -27,8 +27,9 @@ pub extern "C" fn keyfade_net_last_error() -> *const c_char {
     c::last_error()
 }
 
-/// Closes a client or a connection, without waiting. What was sent on a connection is still delivered,
-/// and exit() waits up to 5 s for that. A client's connections stay open. Closing null does nothing.
+/// Closes a client or a connection, without waiting. What was sent on a connection goes on travelling,
+/// and exit() waits up to 5 s for that; only reading to the end confirms that the service took it.
+/// A client's connections stay open. Closing null does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn keyfade_net_close(handle: *const c_void) -> keyfade_net_status {
     status(|| c::close(handle))

@@ -114,7 +114,8 @@ class _Connection(NativeObject):
 
     def close(self) -> None:
         """Closes the connection without waiting, and ends the calls that are waiting on it. What was
-        sent is still delivered, and the interpreter's exit waits up to 5 s for that."""
+        sent goes on travelling, and the interpreter's exit waits up to 5 s for that. Only reading
+        to the end confirms that the service took it."""
         super().close()
 
     def _read(self, size: int) -> "_native.Operation[bytes]":
@@ -124,8 +125,10 @@ class _Connection(NativeObject):
         return _native.connection_write(self._handle, _copy(data), self._timeout)
 
     def _shutdown(self, how: int) -> "_native.Operation[bool]":
-        if how not in (socket.SHUT_WR, socket.SHUT_RDWR):
-            raise UsageError("only the sending side can be shut down")
+        if how != socket.SHUT_WR:
+            raise UsageError(
+                "only the sending side can be shut down; close() ends a waiting recv()"
+            )
         return _native.connection_shutdown(self._handle, self._timeout)
 
 

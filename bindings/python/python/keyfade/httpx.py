@@ -18,6 +18,8 @@ __all__ = ["AsyncTransport", "DeliveryUnknown", "NotDelivered", "Transport"]
 # A first flight holds no more, so the rest of a longer body is streamed.
 _FLIGHT_LEN = 16_384
 _READ_LEN = 65_536
+# Marks a request that the service has answered, and so any that follows from its redirect.
+_ANSWERED = "keyfade_answered"
 
 
 class NotDelivered(httpx.ConnectError, NotDeliveredError):
@@ -52,8 +54,9 @@ class Transport(httpx.BaseTransport):
             on_failure.enter_context(connection)
             exchange.has_left = True
             connection.settimeout(exchange.timeouts.get("write"))
-            while not exchange.is_encoded:
-                connection.sendall(exchange.encode(next(body, None)))
+            with _unless_answered_early():
+                while not exchange.is_encoded:
+                    connection.sendall(exchange.encode(next(body, None)))
             connection.settimeout(exchange.timeouts.get("read"))
             while (head := exchange.response_head()) is None:
                 exchange.parser.receive_data(connection.recv(_READ_LEN))
@@ -78,8 +81,9 @@ class AsyncTransport(httpx.AsyncBaseTransport):
             on_failure.enter_context(connection)
             exchange.has_left = True
             connection.settimeout(exchange.timeouts.get("write"))
-            while not exchange.is_encoded:
-                await connection.sendall(exchange.encode(await anext(body, None)))
+            with _unless_answered_early():
+                while not exchange.is_encoded:
+                    await connection.sendall(exchange.encode(await anext(body, None)))
             connection.settimeout(exchange.timeouts.get("read"))
             while (head := exchange.response_head()) is None:
                 exchange.parser.receive_data(await connection.recv(_READ_LEN))
@@ -113,7 +117,13 @@ class _Exchange:
     def response_head(self) -> h11.Response | None:
         while isinstance(event := self.parser.next_event(), h11.InformationalResponse):
             pass
-        return event if isinstance(event, h11.Response) else None
+        if event is h11.NEED_DATA:
+            return None
+        if not isinstance(event, h11.Response):
+            raise httpx.RemoteProtocolError("the service switched protocols; use Client.connect")
+        # httpx gives the same extensions to the request that follows a redirect.
+        self.request.extensions = {**self.request.extensions, _ANSWERED: True}
+        return event
 
     def response_parts(self) -> Iterator[bytes]:
         """As much of the response's body as has arrived."""
@@ -174,6 +184,10 @@ def _http_errors(request: httpx.Request) -> Iterator[_Exchange]:
     try:
         yield exchange
     except NotDeliveredError as error:
+        if _ANSWERED in request.extensions:
+            raise DeliveryUnknown(
+                "the service answered once, and then could not be reached"
+            ) from error
         kind = _NotDeliveredTimeout if isinstance(error, TimeoutError) else NotDelivered
         raise kind(str(error)) from error
     except (Error, TimeoutError, h11.ProtocolError) as error:
@@ -185,6 +199,16 @@ def _http_errors(request: httpx.Request) -> Iterator[_Exchange]:
         if isinstance(error, h11.ProtocolError):
             raise httpx.LocalProtocolError(str(error)) from error
         raise
+
+
+@contextmanager
+def _unless_answered_early() -> Iterator[None]:
+    """A service may answer and close before it has read the body. If not, the next read fails."""
+    try:
+        yield
+    except DeliveryUnknownError as error:
+        if isinstance(error, TimeoutError):
+            raise
 
 
 @contextmanager

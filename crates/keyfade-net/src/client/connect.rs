@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use keyfade_core::lock;
 use keyfade_flight::client::{Attempt, Purpose};
 use keyfade_flight::known_path::{Transport, Transports};
 use keyfade_flight::{Reason, ServerKey};
@@ -29,7 +30,12 @@ pub(crate) struct Dialed {
     attempt: Attempt,
     greeting: Greeting,
     transports: Transports,
+    deadline: Deadline,
 }
+
+/// When the caller gives up, if ever.
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
 
 impl Client {
     /// Opens a TCP connection whose first bytes are `first`, which may be empty.
@@ -96,20 +102,14 @@ impl Client {
     /// As for [`Self::connect`]. Unlike a timeout around that future, this limit tells whether any data
     /// had left: it gives `Network` if not, and otherwise `DeliveryUnknown`.
     pub async fn connect_within(&self, first: &[u8], limit: Duration) -> Result<AnyStream, Error> {
-        let (start, late) =
-            (Instant::now(), |late| cannot_connect(&self.0.address, std::io::Error::from(late)));
-        let dialed =
-            tokio::time::timeout(limit, self.dial(self.transports())).await.map_err(late)??;
-        let sending = async {
-            let mut stream = dialed.send(first).await?;
-            let flushed = stream.flush().await;
-            flushed.map_err(|cause| {
-                Error::broken(cause, stream.opening().refusal(), !first.is_empty())
-            })?;
-            Ok(stream)
-        };
-        let sent = tokio::time::timeout(limit.saturating_sub(start.elapsed()), sending).await;
-        sent.map_err(|elapsed| doubt_unless_refused(late(elapsed), first))?
+        let deadline = Deadline(Instant::now().checked_add(limit));
+        let dialed = deadline.limit(self, self.dial(self.transports())).await??;
+        let mut stream = Dialed { deadline, ..dialed }.send(first).await?;
+        let flushed = deadline.limit(self, stream.flush()).await;
+        flushed
+            .map_err(|late| doubt_unless_refused(late, first))?
+            .map_err(|cause| Error::broken(cause, stream.opening().refusal(), !first.is_empty()))?;
+        Ok(stream)
     }
 
     /// Like [`Self::connect`], over a connection to the server that the caller has made, as through a
@@ -150,7 +150,7 @@ impl Client {
         let preparing = self.prepare(last_key, purpose, transports).await?;
         let opened = self.open(preparing.usable, handshake_timeout(Some(&preparing.key))).await?;
         let (greeting, attempt) = preparing.ready().await?;
-        Ok(Dialed { opened, attempt, greeting, transports })
+        Ok(Dialed { opened, attempt, greeting, transports, deadline: Deadline(None) })
     }
 }
 
@@ -158,7 +158,7 @@ impl Dialed {
     pub(crate) async fn send(self, first: &[u8]) -> Result<AnyStream, Error> {
         let Greeting { client, key, .. } = &self.greeting;
         let (client, key, transports) = (client.clone(), key.clone(), self.transports);
-        let has_flight = self.attempt.flight_key().is_some();
+        let (has_flight, deadline) = (self.attempt.flight_key().is_some(), self.deadline);
         let error = match self.handshake(first).await {
             Err(error) if has_flight && error.kind() != ErrorKind::Refused => error,
             result => return result,
@@ -166,7 +166,8 @@ impl Dialed {
         if client.0.idempotent {
             let second = async {
                 let purpose = Purpose::Handshake(Reason::StaleKey);
-                client.dial_for(key, purpose, transports).await?.handshake(first).await
+                let dialed = deadline.limit(&client, client.dial_for(key, purpose, transports));
+                Dialed { deadline, ..dialed.await?? }.handshake(first).await
             };
             if let Ok(stream) = second.await {
                 return Ok(stream);
@@ -179,12 +180,30 @@ impl Dialed {
     }
 
     async fn handshake(self, first: &[u8]) -> Result<AnyStream, Error> {
-        let Self { opened, attempt, greeting, transports } = self;
-        let (client, (sent, early)) = (&greeting.client, greeting.depart(attempt, first));
-        let judged = client.race(opened, |socket| greeting.send_on(socket, &sent, early)).await;
+        let Self { opened, attempt, greeting, transports, deadline } = self;
+        let (client, (sent, early)) = (&greeting.client.clone(), greeting.depart(attempt, first));
+        let race = client.race(opened, |socket| greeting.send_on(socket, &sent, early));
+        // Running out of time is a failure like any other: it must stop the flights, and start a refresh.
+        let judged = deadline.limit(client, race).await.unwrap_or_else(|late| {
+            lock(&client.0.path).fail();
+            Err(late)
+        });
+        let deadline = if judged.is_ok() { deadline } else { Deadline(None) };
         if let (Ok((AnyStream::Tcp(stream), _)), true) = (&judged, client.0.compact) {
             gather_writes(stream.get_ref());
         }
-        greeting.conclude((sent, early), first, judged, Some(transports)).await
+        let concluding = greeting.conclude((sent, early), first, judged, Some(transports));
+        deadline
+            .limit(client, concluding)
+            .await
+            .map_err(|late| doubt_unless_refused(late, first))?
+    }
+}
+
+impl Deadline {
+    async fn limit<T>(self, client: &Client, work: impl Future<Output = T>) -> Result<T, Error> {
+        let Some(deadline) = self.0 else { return Ok(work.await) };
+        let done = tokio::time::timeout_at(deadline, work).await;
+        done.map_err(|late| cannot_connect(&client.0.address, std::io::Error::from(late)))
     }
 }

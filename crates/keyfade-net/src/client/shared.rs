@@ -19,11 +19,11 @@ use crate::any_stream::{AnyStream, ClientStream};
 use crate::error::{Error, ErrorKind};
 use crate::opening::Connection;
 
-/// How long a closed connection goes on sending what it was given.
+/// How long a closed connection goes on sending what it was given, and then waits for the server's end.
+/// Leaving sooner would reset the service's connection, perhaps before the service has read the data.
 const LINGER: Duration = Duration::from_secs(10);
-/// For so long, and so many bytes, it then waits for the server's end. Leaving sooner would reset the
-/// service's connection, perhaps before the service has read the data.
-const DRAIN: (Duration, u64) = (Duration::from_secs(1), 1 << 16);
+/// How much of a reply it discards meanwhile.
+const MAX_DISCARDED_LEN: u64 = 1 << 16;
 
 /// A connection whose methods all take `&self`. One read and one write run at a time.
 #[derive(Debug)]
@@ -91,8 +91,9 @@ impl SharedStream {
         async move {
             let Some(mut stream) = stream else { return };
             if is_whole && matches!(timeout(LINGER, stream.shutdown()).await, Ok(Ok(()))) {
-                let (mut rest, mut sink) = ((&mut stream).take(DRAIN.1), tokio::io::sink());
-                let _ = timeout(DRAIN.0, tokio::io::copy(&mut rest, &mut sink)).await;
+                let (mut rest, mut sink) =
+                    ((&mut stream).take(MAX_DISCARDED_LEN), tokio::io::sink());
+                let _ = timeout(LINGER, tokio::io::copy(&mut rest, &mut sink)).await;
             }
             stream.close().await;
         }

@@ -12,8 +12,9 @@ import java.util.Objects;
  * A stream of bytes each way, used like a socket. One thread may write while another reads.
  *
  * <p>If it breaks after any data has left, its calls throw {@link DeliveryUnknownException}. Closing it
- * does not wait, and ends the calls that are waiting. What was written is still delivered, and the
- * virtual machine's exit waits up to 5 s for that.
+ * does not wait, and ends the calls that are waiting. What was written goes on travelling, and the
+ * virtual machine's exit waits up to 5 s for that. Only reading to the end confirms that the
+ * service took it.
  */
 public final class Connection extends NativeObject {
     /** What became of the first flight's data. In each case it reaches the service once. */
