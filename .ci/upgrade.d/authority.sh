@@ -49,7 +49,8 @@ run "$new" authority rotate org
 run "$new" encrypt --authority org/authority.pub --to ann --to bob --to cat --to dan -o newest plain
 start service "$new" authority serve org --listen "$address"
 run "$old" "${fetch[@]}" -o dan.key
-cmp org.pub org/authority.pub
+# The released fetch stores the keys without their edition.
+cmp org.pub <(head -1 org/authority.pub)
 run "$old" "${fetch[@]}" --invitation bob.invitation -o bob.key
 run "$new" "${fetch[@]}" --invitation cat.invitation -o cat.key
 run "$new" "${fetch[@]}" -o ann.key
@@ -65,3 +66,7 @@ for reader in "$old" "$new"; do
     grep -q 'has been used' err
 done
 stop service
+
+printf '%s\n' ann bob cat offline revoked eve >today
+run "$new" authority sync org --list today -o invitations --yes
+diff <(tr -s ' ' <out) <(printf '%s\n' 'joins eve' 'leaves dan' 'barred revoked')

@@ -63,3 +63,13 @@ run env PATH="$released:$PATH" "$CURRENT_AGE" -r "$(cat out)" -o by-age plain
 opens env PATH="$current:$PATH" "$CURRENT_AGE" -d -i live/identity.txt by-age
 run "$new" forget -i live --tag staging --yes
 exits 4 "$new" decrypt -i live by-age
+
+# A released key takes a backup and a new passphrase, and its files and journal work in a batch.
+run "$new" inspect live/journal.txt
+grep -q '(no date)' out
+run "$new" inspect -i live --none-opens by-file by-tag
+run "$new" backup -i locked -o spare
+run "$new" restore spare -o restored --journal locked/journal.txt
+run "$new" passphrase -i restored --remove
+exits 4 "$new" decrypt -i restored --into folder locked.forgotten locked.kept
+cmp folder/locked.kept plain

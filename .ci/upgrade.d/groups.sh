@@ -23,6 +23,15 @@ while read -r -u 3 group member revoked late options; do
         opens "$reader" "${decrypt[@]}" "$group.revoked" "$group.before"
         exits 3 "$reader" "${decrypt[@]}" "$group.revoked" "$group.after"
     done
+
+    # The released register and public file take a roster and an edition.
+    cp "$group/group.pub" "$group.released"
+    printf '%s\n' ann@example.com dan@example.com >"$group.today"
+    run "$new" group sync "$group" --list "$group.today" -o "$group.keys" --yes --max-leavers 1
+    run "$new" encrypt --group "$group/group.pub" --members "$group.today" -o "$group.synced" plain
+    opens "$old" decrypt --group "$group.released" -i "$group.keys/dan@example.com.key" "$group.synced"
+    exits 3 "$new" "${decrypt[@]}" "$group.revoked" "$group.synced"
+    exits 4 "$new" encrypt --group "$group.released" --members "$group.members" plain
 done 3<<GROUPS
 club 17 42 99 --users 100
 staff ann@example.com bob@example.com cat@example.com --max-recipients 8

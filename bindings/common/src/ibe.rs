@@ -59,6 +59,7 @@ impl PublicKey {
 
     pub fn encapsulate(&self, identity: &str, time: u64) -> Result<Encapsulation> {
         let time = moment(time)?;
+        self.0.check_unexpired(SystemTime::now())?;
         Ok(self.0.recipient(&identity.parse()?, time).encapsulate(time, entropy()?))
     }
 }

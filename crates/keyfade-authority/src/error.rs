@@ -43,6 +43,8 @@ pub enum Remedy {
     Reinstate,
     /// Restore the register, or start a new one.
     ReplaceRegister,
+    /// [Accept](crate::Register::accept_restored) the restored register.
+    AcceptRegister,
     /// Look the name up among the members.
     ListMembers,
     /// The next step after an error of `keyfade-file`.
@@ -82,7 +84,8 @@ impl Error {
         self.remedy
     }
 
-    /// The authority's newer public key, if a fetch failed after the service had proved a rotation.
+    /// The authority's newer public key, if a fetch failed after the service had proved a rotation or
+    /// a new edition.
     ///
     /// Store it. After a theft the service refuses every credential, so this is how a member learns
     /// to stop using the stolen master keys.

@@ -68,14 +68,12 @@ impl Fetch {
     ///
     /// Files are read and written on the calling thread.
     pub async fn run(mut self, address: &str, now: SystemTime) -> Result<Fetched, Error> {
-        let known = self.authority.latest().number();
+        let known = self.authority.clone();
         match self.add_keys(address, now).await {
             Ok((identity, new_keys)) => {
                 Ok(Fetched { authority: self.authority, identity, new_keys })
             }
-            Err(error) if self.authority.latest().number() > known => {
-                Err(error.with_rotation(self.authority))
-            }
+            Err(error) if self.authority != known => Err(error.with_rotation(self.authority)),
             Err(error) => Err(error),
         }
     }
@@ -112,6 +110,7 @@ impl Fetch {
             };
             let answer = timeout(MESSAGE_DEADLINE, exchange).await.map_err(Error::network)?;
             let answer = messages::decode_answer(&answer.map_err(Error::network)?);
+            self.learn_edition(&mut channel).await;
             let Granted { signer, keys: granted } = match answer.map_err(Error::network)? {
                 Ok(granted) => granted,
                 Err(reason) => {
@@ -190,13 +189,27 @@ impl Fetch {
         } else if !authority.has_vouched_for(&channel.binding().map_err(Error::network)?, &proof) {
             (ErrorKind::Damaged, "could not prove that it is the authority".into())
         } else {
-            self.authority = authority;
+            // The same keys keep the edition that they have.
+            if authority.as_bytes() != self.authority.as_bytes() {
+                self.authority = authority;
+            }
             return Ok(channel);
         };
         Err(Error::new(
             kind,
             format_args!("the service at {address:?} {problem}; nothing was sent"),
         ))
+    }
+
+    /// The keys do not depend on this, so a service that sends none is no fault.
+    async fn learn_edition(&mut self, channel: &mut Channel) {
+        let signed = timeout(CONNECT_DEADLINE, channel.receive(MAX_SERVICE_MESSAGE_LEN)).await;
+        if let Ok(Ok(signed)) = signed
+            && let Ok(newer) = self.authority.clone().with_edition(&signed)
+            && newer.edition() > self.authority.edition()
+        {
+            self.authority = newer;
+        }
     }
 
     fn request(&self, credential: &Token, keys: &MemberKeys) -> Request {
@@ -219,7 +232,7 @@ impl Fetch {
 }
 
 impl Fetched {
-    /// The authority's public key, with any rotation since the one that the fetch started from.
+    /// The authority's public key, with any rotation or edition since the one that the fetch started from.
     pub fn authority(&self) -> &Authority {
         &self.authority
     }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use keyfade_core::DecodeError;
 use keyfade_file::{AskPassphrase, normalise_passphrase};
-use keyfade_identity::{Authority, AuthoritySecret, Identity, Periods, Scheme};
+use keyfade_identity::{Authority, AuthoritySecret, Edition, Identity, Periods, Scheme};
 use keyfade_vault::{KeyDirectory, Protection, files};
 use zeroize::Zeroizing;
 
@@ -24,10 +24,13 @@ pub struct Issuer {
     pub(crate) secret: Arc<AuthoritySecret>,
     pub(crate) register: Register,
     /// As they were when `secret` was read.
-    file_lengths: [Option<u64>; 2],
+    file_marks: FileMarks,
     /// Kept to read the keys again after a rotation.
     passphrase: Option<Zeroizing<String>>,
 }
+
+/// The length and the time of last change of the sealed master keys, and of the public key.
+type FileMarks = [Option<(u64, SystemTime)>; 2];
 
 /// Why a master key is added.
 enum Cause {
@@ -75,12 +78,14 @@ impl AuthorityOptions {
             so_far.passphrase(passphrase.as_str())
         });
         KeyDirectory::check_unused(directory)?;
-        let secret = AuthoritySecret::generate(scheme, periods, entropy()?);
+        let mut secret = AuthoritySecret::generate(scheme, periods, entropy()?);
         let key = secret.to_bytes();
         let mut stored =
             KeyDirectory::begin_creation(directory, PUBLIC_FILE, key.as_ref(), &protection)?;
-        Register::create_for(directory, secret.authority())?;
-        publish(directory, secret.authority())?;
+        let edition = Edition::first(SystemTime::now());
+        Register::create_for(directory, secret.authority())?.set_edition(edition)?;
+        secret.publish(edition);
+        write_authority(directory.join(PUBLIC_FILE), secret.authority())?;
         stored.finish_creation()?;
         Issuer::with_secret(directory, secret, passphrase)
     }
@@ -142,11 +147,29 @@ impl Issuer {
         self.add_master_key(scheme, Cause::Theft)
     }
 
+    /// Signs a new edition of `authority.pub`, after `adjust` has changed its validity or serial number.
+    /// Each later edition is valid for as long.
+    pub fn publish(
+        &mut self,
+        now: SystemTime,
+        adjust: impl FnOnce(Edition) -> Edition,
+    ) -> Result<(), Error> {
+        let stored = self.lock()?;
+        let mut secret = decode(&stored, &self.directory)?;
+        publish(&self.directory, &mut secret, &mut self.register, |previous| {
+            let next = Edition::after(previous, now);
+            Some(adjust(next).at_least(next.serial()))
+        })?;
+        (self.secret, self.file_marks) = (Arc::new(secret), file_marks(&self.directory));
+        Ok(())
+    }
+
     /// Carries out an order. `progress` hears how many files are done.
     ///
     /// Nothing is issued if a member is revoked, or a file exists and is not that member's.
     pub fn issue(&mut self, order: &Order, mut progress: impl FnMut(usize)) -> Result<(), Error> {
         self.refresh()?;
+        self.register.check_current()?;
         let (members, times, now) = (&order.members, &order.times, order.now);
         let (secret, authority) = (&self.secret, self.secret.authority());
         let [first, last] =
@@ -191,13 +214,13 @@ impl Issuer {
         Ok(())
     }
 
-    /// Notices a rotation by another process, even one that failed to write the public key.
+    /// Notices a new edition or a rotation by another process, even one that failed to write the public key.
     pub(crate) fn refresh(&mut self) -> Result<(), Error> {
-        if self.file_lengths != file_lengths(&self.directory) {
+        if self.file_marks != file_marks(&self.directory) {
             let stored = self.lock()?;
-            let secret = decode(&stored, &self.directory)?;
-            publish(&self.directory, secret.authority())?;
-            (self.secret, self.file_lengths) = (Arc::new(secret), file_lengths(&self.directory));
+            let mut secret = decode(&stored, &self.directory)?;
+            publish(&self.directory, &mut secret, &mut self.register, |_| None)?;
+            (self.secret, self.file_marks) = (Arc::new(secret), file_marks(&self.directory));
             tracing::info!("now using master key {}", self.authority().latest().number());
         }
         Ok(())
@@ -220,33 +243,42 @@ impl Issuer {
                 "credentials and invitations are void, but the theft is not recorded; rotate again"
             }
         };
-        let bytes = secret.to_bytes();
-        let replaced = stored.replace(bytes.as_ref()).map_err(Error::from);
+        let (bytes, number) = (secret.to_bytes(), secret.authority().latest().number());
+        let replaced = (self.register.note_master_key(number))
+            .and_then(|()| Ok(stored.replace(bytes.as_ref())?));
         // A late disk error leaves the new key in place.
         if stored.key() != bytes.as_ref() {
             return replaced.map_err(|error| error.with_outcome(not_stored));
         }
+        let next = |previous| Some(Edition::after(previous, SystemTime::now()));
+        let published =
+            replaced.and_then(|()| publish(&self.directory, &mut secret, &mut self.register, next));
         self.secret = Arc::new(secret);
-        let number = self.authority().latest().number();
-        replaced.and_then(|()| publish(&self.directory, self.authority())).map_err(|error| {
+        published.map_err(|error| {
             error.with_outcome(format_args!(
                 "master key {number} is stored and in force, but {PUBLIC_FILE} may lack it until \
                  keys are next issued or served"
             ))
         })?;
-        self.file_lengths = file_lengths(&self.directory);
+        self.file_marks = file_marks(&self.directory);
         Ok(())
     }
 
     fn with_secret(
         directory: &Path,
-        secret: AuthoritySecret,
+        mut secret: AuthoritySecret,
         passphrase: Option<Zeroizing<String>>,
     ) -> Result<Self, Error> {
-        publish(directory, secret.authority())?;
-        let (register, secret) = (Register::open(directory)?, Arc::new(secret));
-        let file_lengths = file_lengths(directory);
-        Ok(Self { directory: directory.to_owned(), secret, register, file_lengths, passphrase })
+        let (opened, path) =
+            (Register::open_for(directory, secret.authority()), directory.join(PUBLIC_FILE));
+        // A lost register can be replaced only with the public key at hand.
+        if opened.is_err() && !path.exists() {
+            write_authority(path, secret.authority())?;
+        }
+        let mut register = opened?;
+        publish(directory, &mut secret, &mut register, |_| None)?;
+        let (secret, file_marks) = (Arc::new(secret), file_marks(directory));
+        Ok(Self { directory: directory.to_owned(), secret, register, file_marks, passphrase })
     }
 
     fn lock(&self) -> Result<KeyDirectory, Error> {
@@ -267,24 +299,49 @@ impl fmt::Debug for Issuer {
     }
 }
 
-/// Each rotation lengthens the sealed master keys, and then the public key.
-fn file_lengths(directory: &Path) -> [Option<u64>; 2] {
-    ["key", PUBLIC_FILE].map(|name| directory.join(name).metadata().map(|status| status.len()).ok())
+fn file_marks(directory: &Path) -> FileMarks {
+    let mark = |status: std::fs::Metadata| Some((status.len(), status.modified().ok()?));
+    ["key", PUBLIC_FILE].map(|name| directory.join(name).metadata().ok().and_then(mark))
 }
 
-/// Brings `authority.pub` up to date. One that is ahead of the keys is evidence, and stays.
-fn publish(directory: &Path, authority: &Authority) -> Result<(), Error> {
+/// Brings `authority.pub` up to date, and gives `secret` its edition. The caller holds the lock.
+/// `next` may ask for a new edition, given the latest so far.
+fn publish(
+    directory: &Path,
+    secret: &mut AuthoritySecret,
+    register: &mut Register,
+    next: impl FnOnce(Option<Edition>) -> Option<Edition>,
+) -> Result<(), Error> {
     let path = directory.join(PUBLIC_FILE);
-    match read_authority(&path) {
-        Ok(published) if published == *authority => Ok(()),
-        Ok(published) if !authority.continues(&published) => Err(Error::new(
+    let published = read_authority(&path).ok();
+    // A file that is ahead of the keys is evidence, and stays.
+    if published.as_ref().is_some_and(|published| !secret.authority().continues(published)) {
+        return Err(Error::new(
             ErrorKind::Damaged,
             format_args!(
                 "{path:?} names a master key that this directory lacks; restore the whole directory \
                  from a backup made after the last rotation"
             ),
-        )),
-        _ => write_authority(path, authority),
+        ));
+    }
+    let registered = register.edition()?;
+    let latest = registered.max(published.as_ref().and_then(Authority::edition));
+    // A rotation that stopped before its edition was registered still needs one.
+    let is_behind =
+        |it: &Authority| it.latest() != secret.authority().latest() && it.edition() == latest;
+    let after_rotation = published
+        .as_ref()
+        .is_some_and(is_behind)
+        .then(|| Edition::after(latest, SystemTime::now()));
+    if let Some(edition) = next(latest).or(after_rotation).or(latest) {
+        if registered != Some(edition) {
+            register.set_edition(edition)?;
+        }
+        secret.publish(edition);
+    }
+    match published.as_ref() == Some(secret.authority()) {
+        true => Ok(()),
+        false => write_authority(path, secret.authority()),
     }
 }
 

@@ -43,14 +43,15 @@ pub use issuer::{AuthorityOptions, Issuer, Order};
 use keyfade_identity::Authority;
 #[cfg(feature = "fuzzing")]
 pub use messages::is_message;
-pub use register::{IssuedKey, Member, Register, Standing};
+pub use register::{IssuedKey, Member, Register, Standing, SyncPlan};
 pub use service::Service;
 pub use token::Invitation;
 
 /// The name of the public key inside an authority's directory.
 pub const PUBLIC_FILE: &str = keyfade_file::AUTHORITY_FILE;
 
-/// Reads an `authority.pub`.
+/// Reads an `authority.pub`. Before you encrypt or verify with it, check that it is not
+/// [stale](keyfade_file::Editions).
 pub fn read_authority(path: impl AsRef<Path>) -> Result<Authority, Error> {
     Ok(keyfade_file::read_authority(path)?)
 }

@@ -1,4 +1,4 @@
-//! The service's protocol: a greeting, one request, and its answer.
+//! The service's protocol: a greeting, one request, its answer, and the authority's signed edition.
 
 use std::collections::BTreeSet;
 

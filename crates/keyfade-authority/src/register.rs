@@ -3,6 +3,8 @@
 mod admission;
 mod batch;
 mod issue_log;
+mod staleness;
+mod sync;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -12,12 +14,14 @@ use keyfade_vault::files;
 use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 
 pub use self::issue_log::IssuedKey;
+pub use self::sync::SyncPlan;
 use crate::error::Remedy;
 use crate::token::{Role, Token};
 use crate::{Error, ErrorKind, Invitation, PUBLIC_FILE, Refusal, read_authority};
 
 const FILE_NAME: &str = "register.sqlite";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
+const VOID: &str = "DELETE FROM credentials; UPDATE invitations SET expires_at = 0";
 
 /// An authority's members, invitations and issue log. Using it needs no master key or passphrase,
 /// and changes reach a running service at once.
@@ -27,6 +31,9 @@ pub struct Register {
     path: PathBuf,
     authority: AuthorityId,
     periods: Periods,
+    /// How many master keys the authority had when this was opened, and how many of them were stolen.
+    master_keys: u8,
+    stolen: u8,
 }
 
 /// One line of the register.
@@ -41,6 +48,10 @@ pub struct Member {
     pub since: SystemTime,
     /// The latest period that it has a key for.
     pub latest_period: Option<Period>,
+    /// How many devices it has enrolled.
+    pub devices: u32,
+    /// Whether it is revoked only because it was missing from a [list](Register::sync).
+    pub has_left: bool,
 }
 
 /// Whether a member can fetch keys.
@@ -64,15 +75,19 @@ impl Register {
     /// Opens the register in an authority's directory.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
         let directory = directory.as_ref();
-        let register = Self::connect(directory, &read_authority(directory.join(PUBLIC_FILE))?)?;
-        match register.database.pragma_query_value(None, "user_version", |row| row.get(0)) {
-            Ok(1) => Ok(register),
-            Ok(0) => Err(lost(&register.path)),
-            Ok(2.. | ..0_i64) => Err(Error::new(
+        Self::open_for(directory, &read_authority(directory.join(PUBLIC_FILE))?)
+    }
+
+    pub(crate) fn open_for(directory: &Path, authority: &Authority) -> Result<Self, Error> {
+        let mut register = Self::connect(directory, authority)?;
+        match version(&register.database).map_err(|cause| failure(&register.path, cause))? {
+            0 => Err(lost(&register.path)),
+            1 => register.upgrade(0).map(|()| register),
+            2 => Ok(register),
+            _ => Err(Error::new(
                 ErrorKind::Damaged,
                 "the register is from a later release; upgrade keyfade to read it",
             )),
-            Err(cause) => Err(failure(&register.path, cause)),
         }
     }
 
@@ -91,34 +106,67 @@ impl Register {
             ));
         }
         let mut register = Self::connect(directory, authority)?;
-        register.change(|change| change.execute_batch(include_str!("register.sql")).map(Ok))?;
-        Ok(register)
+        // The lost register may turn up again, and is then the older one.
+        let serial = staleness::stored_serial(&path).unwrap_or(0) + 1;
+        staleness::store_serial(&path, serial)?;
+        register.upgrade(serial).map(|()| register)
     }
 
-    /// Invites an identity, in place of any earlier invitation. Using it replaces the member's
-    /// credential, if there is one.
+    /// Brings the schema to the current version, unless another process has.
+    fn upgrade(&mut self, serial: i64) -> Result<(), Error> {
+        // Version 1 beside a later count is a restored copy, from before any number of rotations.
+        let is_restored = staleness::stored_serial(&self.path) != Some(serial);
+        let master_keys = if is_restored { 0 } else { self.master_keys };
+        self.change(|change| {
+            if version(change)? == 0 {
+                change.execute_batch(include_str!("register.sql"))?;
+            }
+            if version(change)? == 1 {
+                change.execute_batch(include_str!("register/version_2.sql"))?;
+                change.execute("INSERT INTO state VALUES (?, ?, NULL)", (serial, master_keys))?;
+            }
+            Ok(Ok(()))
+        })
+    }
+
+    /// Invites an identity, in place of any earlier invitation. Using it voids the credentials
+    /// of all the member's other devices.
     pub fn invite(
         &mut self,
         identity: &Identity,
         now: SystemTime,
         expires: SystemTime,
     ) -> Result<Invitation, Error> {
+        self.invitation(identity, (now, expires), false)
+    }
+
+    /// Like [`Self::invite`], for one more device. The member's credentials and invitations stay valid.
+    pub fn invite_device(
+        &mut self,
+        identity: &Identity,
+        now: SystemTime,
+        expires: SystemTime,
+    ) -> Result<Invitation, Error> {
+        self.invitation(identity, (now, expires), true)
+    }
+
+    fn invitation(
+        &mut self,
+        identity: &Identity,
+        validity: (SystemTime, SystemTime),
+        adds_device: bool,
+    ) -> Result<Invitation, Error> {
         let token = Token::new(Role::Invitation, self.authority, identity)?;
-        let (name, digest) = (identity.as_str(), Role::Invitation.digest(identity, &token.secret));
-        self.change(|change| {
-            if let Err(revoked) = join(change, identity, now)? {
-                return Ok(Err(revoked));
-            }
-            change.execute("UPDATE invitations SET expires_at = 0 WHERE identity = ?", [name])?;
-            let row = (digest, name, seconds(expires));
-            change.execute("INSERT INTO invitations VALUES (?, ?, ?, NULL)", row).map(|_| Ok(()))
+        let digest = Role::Invitation.digest(identity, &token.secret);
+        self.change_access(|change| {
+            add_invitation(change, identity, digest, validity, adds_device)
         })?;
         Ok(Invitation(token))
     }
 
     /// Lets a member fetch the period of `since` and later ones. At first that is when it joined.
     pub fn allow_since(&mut self, identity: &Identity, since: SystemTime) -> Result<(), Error> {
-        self.change(|change| {
+        self.change_access(|change| {
             let update = "UPDATE members SET since = ? WHERE identity = ?";
             Ok(found(identity, change.execute(update, (seconds(since), identity.as_str()))?))
         })
@@ -126,10 +174,7 @@ impl Register {
 
     /// Issues no more keys to a member. The keys that it has stay valid for their periods.
     pub fn revoke(&mut self, identity: &Identity, now: SystemTime) -> Result<Member, Error> {
-        self.change(|change| {
-            let update = "UPDATE members SET revoked_at = ifnull(revoked_at, ?) WHERE identity = ?";
-            Ok(found(identity, change.execute(update, (seconds(now), identity.as_str()))?))
-        })?;
+        self.revoke_all(std::slice::from_ref(identity), now)?;
         self.member(identity, now)?.ok_or_else(|| no_member(identity))
     }
 
@@ -137,9 +182,9 @@ impl Register {
     /// credential and any open invitation work again, and it may fetch the periods that it missed.
     /// What [`Self::void_credentials`] has voided stays void.
     pub fn reinstate(&mut self, identity: &Identity, _now: SystemTime) -> Result<(), Error> {
-        self.change(|change| {
+        self.change_access(|change| {
             let update =
-                "UPDATE members SET revoked_at = NULL WHERE identity = ? AND revoked_at NOT NULL";
+                "UPDATE members SET revoked_at = NULL, has_left = 0 WHERE identity = ? AND revoked_at NOT NULL";
             if change.execute(update, [identity.as_str()])? == 0 {
                 let message = format!("{identity:?} is not a revoked member");
                 return Ok(Err(Error::new(ErrorKind::Usage, message)));
@@ -150,8 +195,7 @@ impl Register {
 
     /// Voids every credential and invitation, so that each member must be invited again.
     pub fn void_credentials(&mut self) -> Result<(), Error> {
-        let void = "UPDATE members SET credential = NULL; UPDATE invitations SET expires_at = 0";
-        self.change(|change| change.execute_batch(void).map(Ok))
+        self.change_access(|change| change.execute_batch(VOID).map(Ok))
     }
 
     /// Every member, in the order of their identities.
@@ -181,7 +225,9 @@ impl Register {
             Ok(database)
         };
         let database = connect().map_err(|cause| failure(&path, cause))?;
-        Ok(Self { database, path, authority: authority.id(), periods: authority.periods() })
+        let stolen = authority.generations().iter().filter(|it| it.is_stolen()).count() as u8;
+        let (periods, master_keys) = (authority.periods(), authority.latest().number());
+        Ok(Self { database, path, authority: authority.id(), periods, master_keys, stolen })
     }
 
     fn select_members(
@@ -191,14 +237,16 @@ impl Register {
         now: SystemTime,
     ) -> Result<Vec<Member>, Error> {
         let query = format!(
-            "SELECT identity, since, revoked_at NOT NULL, credential NOT NULL,
+            "SELECT identity, since, revoked_at NOT NULL,
+                    (SELECT count(*) FROM credentials c WHERE c.identity = m.identity),
                     EXISTS (SELECT 1 FROM invitations i
                             WHERE i.identity = m.identity AND used_at ISNULL AND expires_at > ?1),
-                    (SELECT max(period) FROM issued i WHERE i.identity = m.identity)
+                    (SELECT max(period) FROM issued i WHERE i.identity = m.identity), has_left
              FROM members m {condition} ORDER BY identity"
         );
         let member = |row: &Row<'_>| {
-            let standing = match (row.get(2)?, row.get(3)?, row.get(4)?) {
+            let devices = row.get(3)?;
+            let standing = match (row.get(2)?, devices > 0, row.get(4)?) {
                 (true, _, _) => Standing::Revoked,
                 (_, true, _) => Standing::Enrolled,
                 (_, _, true) => Standing::Invited,
@@ -211,6 +259,8 @@ impl Register {
                 standing,
                 since: time(row.get(1)?),
                 latest_period,
+                devices,
+                has_left: row.get(6)?,
             })
         };
         let select = || {
@@ -235,6 +285,28 @@ impl Register {
         };
         run().map_err(|cause| failure(&self.path, cause))?
     }
+}
+
+fn version(database: &Connection) -> rusqlite::Result<i64> {
+    database.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+fn add_invitation(
+    change: &Transaction<'_>,
+    identity: &Identity,
+    digest: [u8; 32],
+    (now, expires): (SystemTime, SystemTime),
+    adds_device: bool,
+) -> Outcome<()> {
+    if let Err(revoked) = join(change, identity, now)? {
+        return Ok(Err(revoked));
+    }
+    if !adds_device {
+        let replace = "UPDATE invitations SET expires_at = 0 WHERE identity = ?";
+        change.prepare_cached(replace)?.execute([identity.as_str()])?;
+    }
+    let mut insert = change.prepare_cached("INSERT INTO invitations VALUES (?, ?, ?, NULL, ?)")?;
+    insert.execute((digest, identity.as_str(), seconds(expires), adds_device)).map(|_| Ok(()))
 }
 
 /// Adds a member if it is new, and fails if it is revoked.

@@ -35,6 +35,7 @@ pub struct Service {
 impl Service {
     /// Prepares to serve. The service proves itself with the master key, and needs no certificate.
     pub fn new(issuer: Issuer) -> Result<Self, Error> {
+        issuer.register.check_current()?;
         Ok(Self {
             acceptor: ChannelAcceptor::new(messages::ALPN)?,
             issuer: Mutex::new(issuer),
@@ -84,14 +85,16 @@ impl Service {
         };
         let (mut channel, secret, request) =
             timeout(REQUEST_DEADLINE, listen).await.map_err(Error::network)??;
+        let edition = secret.authority().signed_edition().unwrap_or_default().to_vec();
         let decide = move |service: &Self| {
             Ok(messages::encode_answer(&service.answer(&secret, &request, peer)))
         };
         let answer = self.off_thread(decide).await?;
-        timeout(ANSWER_DEADLINE, channel.send(&answer))
-            .await
-            .map_err(Error::network)?
-            .map_err(Error::network)
+        let send = async {
+            channel.send(&answer).await?;
+            channel.send(&edition).await
+        };
+        timeout(ANSWER_DEADLINE, send).await.map_err(Error::network)?.map_err(Error::network)
     }
 
     fn greet(&self, binding: &[u8]) -> Result<(Arc<AuthoritySecret>, Vec<u8>), Error> {

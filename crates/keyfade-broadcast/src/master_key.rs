@@ -4,6 +4,7 @@ use std::io::Write;
 
 use keyfade_core::encoding::{Kind, Reader, fields, read_whole, secret_object};
 use keyfade_core::{DecodeError, Entropy, with_wiped_stack};
+use keyfade_identity::Publisher;
 use rayon::prelude::*;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
@@ -47,6 +48,11 @@ impl MasterKey {
     pub fn write_public_key(&self, out: impl Write) -> Result<(), Error> {
         let id = tables::write(self.parameters, &self.secrets(), out)?;
         (id == self.id).then_some(()).ok_or(DecodeError::Invalid("seed").into())
+    }
+
+    /// The key that signs the group's revocations. It is always the same.
+    pub fn publisher(&self) -> Publisher {
+        Publisher::derive(&self.seed)
     }
 
     /// A user's key, which is always the same.

@@ -84,6 +84,11 @@ impl Scheme {
         matches!(self, Self::Plbe | Self::AugBe | Self::ZhandryRisky | Self::Zhandry)
     }
 
+    /// Whether anyone with the public key can trace a decoder.
+    pub fn traces_publicly(self) -> bool {
+        matches!(self, Self::Plbe | Self::AugBe)
+    }
+
     /// Whether an audience can leave anybody out.
     pub fn can_revoke(self) -> bool {
         self != Self::Plbe

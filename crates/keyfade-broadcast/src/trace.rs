@@ -23,7 +23,8 @@ const CONTROL_ODDS: u8 = 16;
 /// reset does. The bound on accusing an innocent user holds for any decoder.
 #[derive(Debug)]
 pub struct Tracer<'a> {
-    master: &'a MasterKey,
+    /// Only Zhandry's systems need it.
+    master: Option<&'a MasterKey>,
     public: &'a PublicKey,
     false_accusation: f64,
     success_rate: f64,
@@ -88,7 +89,19 @@ impl<'a> Tracer<'a> {
     /// A tracer with the defaults below.
     pub fn new(master: &'a MasterKey, public: &'a PublicKey) -> Result<Self, Error> {
         public.id().must_be(master.id())?;
-        let max_queries = match master.parameters().scheme() {
+        Self::with(Some(master), public)
+    }
+
+    /// Like [`Self::new`], for the schemes that [need no secret](Scheme::traces_publicly).
+    pub fn public(public: &'a PublicKey) -> Result<Self, Error> {
+        Self::with(None, public)
+    }
+
+    fn with(master: Option<&'a MasterKey>, public: &'a PublicKey) -> Result<Self, Error> {
+        let max_queries = match public.parameters().scheme() {
+            scheme if scheme.can_trace() && !scheme.traces_publicly() && master.is_none() => {
+                return Err(Error::Parameter("only plbe and augbe trace without the master key"));
+            }
             Scheme::ZhandryRisky => 2_000,
             Scheme::Zhandry => 1_000_000,
             scheme if scheme.can_trace() => 100_000,
@@ -161,7 +174,7 @@ impl<'a> Tracer<'a> {
 
 impl Interrogation<'_> {
     fn accuse_all(&mut self, accused: &mut Vec<User>) -> Stop {
-        let scheme = self.settings.master.parameters().scheme();
+        let scheme = self.settings.public.parameters().scheme();
         loop {
             let found = match scheme {
                 Scheme::Plbe | Scheme::AugBe => linear::search(self),
@@ -200,7 +213,7 @@ impl Interrogation<'_> {
     /// In the linear systems this is the last index, which no coalition can tell from the other indices
     /// that shut it out.
     fn control(&self) -> Probe<'static> {
-        let parameters = self.settings.master.parameters();
+        let parameters = self.settings.public.parameters();
         match parameters.scheme() {
             Scheme::Plbe | Scheme::AugBe => Probe::From(parameters.capacity() + 1),
             _ => Probe::Everybody,

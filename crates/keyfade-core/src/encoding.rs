@@ -47,6 +47,8 @@ pub enum Kind {
     IdentityPath = 0x32,
     JournalEntry = 0x33,
     ClockRecord = 0x34,
+    FileKeyBackup = 0x35,
+    BackupList = 0x36,
     NtruPublicKey = 0x40,
     NtruMasterKey = 0x41,
     NtruUserKey = 0x42,
@@ -71,6 +73,7 @@ pub enum Kind {
     Greeting = 0x5a,
     KeyRequest = 0x5b,
     KeyAnswer = 0x5c,
+    Edition = 0x5d,
     GroupPublicKey = 0x60,
     GroupMasterKey = 0x61,
     GroupUserKey = 0x62,
@@ -90,6 +93,7 @@ impl Kind {
     const fn version(self) -> u8 {
         match self {
             Self::ServerState | Self::ClientCache | Self::Catalog => 2,
+            Self::Revocations | Self::GroupRegister => 2,
             _ => 1,
         }
     }

@@ -14,6 +14,10 @@ static INVISIBLE: LazyLock<ClassUnicode> =
 /// Drops invisible characters, folds letter case, applies NFKC, trims white space and turns each
 /// inner run of it into one space. Stored keys and files depend on this rule, so it never changes.
 pub fn fold(typed: &str) -> String {
+    // Lists of millions are mostly plain addresses, on which the steps below only lower the case.
+    if typed.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return typed.to_ascii_lowercase();
+    }
     let is_visible = |&c: &char| match c.is_control() {
         true => c.is_whitespace(),
         false => c.is_ascii() || !has(&INVISIBLE, c),

@@ -33,11 +33,16 @@ pub fn split_signatures(file: &[u8]) -> (Vec<u8>, Vec<u8>) {
     if inside { (file.to_vec(), Vec::new()) } else { (text, signatures) }
 }
 
-/// What a file means as recipients, in lower case and with their line numbers. A recipient may be wrapped
-/// over several lines, and the first line may be a title. Any other line is returned too, to be refused.
+/// What a file means as recipients, with their line numbers, and in lower case unless they are SSH keys.
+/// A recipient may be wrapped over several lines, and the first line may be a title. Any other line is
+/// returned too, to be refused.
 pub fn recipients(file: &[u8]) -> Result<Vec<(usize, String)>, DecodeError> {
     let mut found: Vec<(usize, String)> = Vec::new();
     for (index, (number, line)) in lines(file)?.into_iter().enumerate() {
+        if let Some(key) = ssh_key(&line) {
+            found.push((number, key));
+            continue;
+        }
         let line = line.to_ascii_lowercase();
         let words: Vec<_> = line.split(|c: char| !c.is_ascii_alphanumeric()).collect();
         let recipients: Vec<_> = words.iter().filter(|word| word.starts_with("age1")).collect();
@@ -46,7 +51,9 @@ pub fn recipients(file: &[u8]) -> Result<Vec<(usize, String)>, DecodeError> {
                 found.extend(recipients.iter().map(|text| (number, text.to_string())))
             }
             // A wrong guess here fails the checksum.
-            Some((_, wrapped)) if words.len() == 1 => wrapped.push_str(&line),
+            Some((_, wrapped)) if words.len() == 1 && ssh_key(wrapped).is_none() => {
+                wrapped.push_str(&line)
+            }
             None if index == 0
                 && words.iter().all(|word| word.len() < 30)
                 && !line.contains('@') => {}
@@ -54,4 +61,15 @@ pub fn recipients(file: &[u8]) -> Result<Vec<(usize, String)>, DecodeError> {
         }
     }
     Ok(found)
+}
+
+/// The type and the base64 of the SSH public key in a line, without the name before it or its comment.
+pub fn ssh_key(line: &str) -> Option<String> {
+    let words = Vec::from_iter(line.split(|c: char| c.is_whitespace() || "\",;".contains(c)));
+    let mut words = words.into_iter().filter(|word| !word.is_empty());
+    let is_type = |word: &String| ["ssh-", "ecdsa-", "sk-"].iter().any(|it| word.starts_with(it));
+    let kind = words.by_ref().map(str::to_ascii_lowercase).find(is_type)?;
+    // Every key starts with the length of its type, which sets it apart from a title.
+    let key = words.next().filter(|key| key.to_ascii_uppercase().starts_with("AAAA"))?;
+    Some(format!("{kind} {key}"))
 }

@@ -7,7 +7,8 @@ use keyfade_identity::{Authority, DecodeError};
 use crate::error::{Error, ErrorKind};
 use crate::file_names::AUTHORITY_FILE;
 
-/// Reads an `authority.pub`.
+/// Reads an `authority.pub`. Before you encrypt or verify with it, check that it is not
+/// [stale](crate::Editions).
 pub fn read_authority(path: impl AsRef<Path>) -> Result<Authority, Error> {
     let path = path.as_ref();
     let text = keyfade_vault::files::read(path, Authority::MAX_TEXT_LEN)?;

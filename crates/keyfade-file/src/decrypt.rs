@@ -35,29 +35,13 @@ impl Keys {
         mut output: Output,
         afterwards: Afterwards,
     ) -> Result<(), Error> {
-        if let Some(key) = self.ours.iter().find(|key| output.is_inside(key.path())) {
-            return Err(Error::usage(format_args!(
-                "the output must not go inside the key {:?}",
-                key.path()
-            )));
-        }
+        self.refuse_inside(&output)?;
         let Unlocked { file_key, opened } = match self.unlock(&file) {
             Ok(unlocked) => unlocked,
             Err(error) => return Err(self.explain(error, file)),
         };
-        let forgets = |key: &Key| match afterwards {
-            Afterwards::AsEachKeySays => key.is_read_once(),
-            _ => afterwards == Afterwards::Forget,
-        };
+        let will_forget = self.will_forget(&opened, afterwards)?;
         let mut openers = self.ours.iter().zip(&opened).filter(|(_, opened)| !opened.is_empty());
-        let will_forget = openers.clone().any(|(key, _)| forgets(key));
-        if afterwards == Afterwards::Forget && !will_forget {
-            let none = || Error::usage("no key that can forget opens this file");
-            let failure = self.most_telling_failure();
-            return Err(failure
-                .filter(|it| it.kind() != ErrorKind::NotForKey)
-                .unwrap_or_else(none));
-        }
         if afterwards == Afterwards::AsEachKeySays && will_forget && !output.is_file() {
             return Err(Error::usage(
                 "this key forgets each file that it reads; write to a file, or choose to forget or keep it",
@@ -67,10 +51,11 @@ impl Keys {
         if will_forget || openers.any(|(key, _)| key.is_read_once()) {
             output.keep_existing();
         }
-        self.warn(&opened, will_forget);
+        self.warn_of_unusable();
+        self.warn_of_expiry(&opened, will_forget);
 
         let forgetting: Vec<_> = (self.ours.into_iter().zip(opened))
-            .filter(|(key, opened)| forgets(key) && !opened.is_empty())
+            .filter(|(key, opened)| afterwards.applies_to(key) && !opened.is_empty())
             .collect();
         if forgetting.is_empty() {
             return file.decrypt(&file_key, &mut output).and_then(|()| output.finish(false));
@@ -100,7 +85,8 @@ impl Keys {
         self.ours.retain(|key| !key.is_read_once());
         match self.unlock(&file) {
             Ok(Unlocked { file_key, opened }) => {
-                self.warn(&opened, false);
+                self.warn_of_unusable();
+                self.warn_of_expiry(&opened, false);
                 drop(self);
                 file.decrypt(&file_key, output)
             }
@@ -108,8 +94,31 @@ impl Keys {
         }
     }
 
+    pub(crate) fn refuse_inside(&self, output: &Output) -> Result<(), Error> {
+        let key = self.ours.iter().map(Key::path).find(|key| output.is_inside(key));
+        key.map_or(Ok(()), |key| {
+            Err(Error::usage(format_args!("the output must not go inside the key {key:?}")))
+        })
+    }
+
+    /// Whether any key that has `opened` a file is to forget it. It fails if one must and none can.
+    pub(crate) fn will_forget(
+        &self,
+        opened: &[Vec<Opened>],
+        afterwards: Afterwards,
+    ) -> Result<bool, Error> {
+        let mut keys = self.ours.iter().zip(opened);
+        let will_forget =
+            keys.any(|(key, opened)| !opened.is_empty() && afterwards.applies_to(key));
+        if will_forget || afterwards != Afterwards::Forget {
+            return Ok(will_forget);
+        }
+        let failure = self.most_telling_failure().filter(|it| it.kind() != ErrorKind::NotForKey);
+        Err(failure.unwrap_or_else(|| Error::usage("no key that can forget opens this file")))
+    }
+
     /// Adds to a refusal whether this is the file that was read, and who may still open it.
-    fn explain(&self, error: Error, file: Encrypted<impl Read>) -> Error {
+    pub(crate) fn explain(&self, error: Error, file: Encrypted<impl Read>) -> Error {
         if ![ErrorKind::Forgotten, ErrorKind::Expired].contains(&error.kind()) {
             return error;
         }
@@ -123,9 +132,12 @@ impl Keys {
         }
     }
 
-    fn warn(&self, opened: &[Vec<Opened>], will_forget: bool) {
+    pub(crate) fn warn_of_unusable(&self) {
         let skipped = self.unusable.iter().filter(|error| error.kind() != ErrorKind::NotForKey);
         skipped.for_each(|error| tracing::warn!("skipping a key: {error}"));
+    }
+
+    fn warn_of_expiry(&self, opened: &[Vec<Opened>], will_forget: bool) {
         let notices = self.ours.iter().zip(opened).filter_map(|(key, it)| key.expiry_notice(it));
         notices.filter(|_| !will_forget).for_each(|notice| tracing::warn!("{notice}"));
     }
@@ -151,16 +163,21 @@ fn commit(
     }
     output.finish(true).map_err(|error| error.within("the file is not forgotten"))?;
     for (mut key, opened) in forgetting {
-        match key.forget(&Selection::of_stanzas(&key.state, &opened, Some(payload))) {
-            // The output is now the only copy. A caller that saw an error might discard it.
-            Err(error) if error.kind() == ErrorKind::Unfinished => tracing::warn!("{error}"),
-            forgotten => forgotten.map_err(|error| {
-                error.within(format_args!(
-                    "the file is decrypted but not forgotten by {:?}",
-                    key.path()
-                ))
-            })?,
-        }
+        let selection = Selection::of_stanzas(&key.state, &opened, Some(payload));
+        forget_decrypted(&mut key, &selection)?;
+    }
+    Ok(())
+}
+
+/// Forgets files whose plaintexts are safe.
+pub(crate) fn forget_decrypted(key: &mut Key, selection: &Selection) -> Result<(), Error> {
+    match key.forget(selection) {
+        // The output is now the only copy. A caller that saw an error might discard it.
+        Err(error) if error.kind() == ErrorKind::Unfinished => tracing::warn!("{error}"),
+        forgotten => forgotten.map_err(|error| {
+            error
+                .within(format_args!("the file is decrypted but not forgotten by {:?}", key.path()))
+        })?,
     }
     Ok(())
 }

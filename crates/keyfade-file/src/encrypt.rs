@@ -16,7 +16,7 @@ use crate::identities::{self, Identity};
 use crate::key::Key;
 use crate::recipient::Recipient;
 use crate::typed_text::{self, AskPassphrase};
-use crate::wrong_key;
+use crate::{ssh, wrong_key};
 
 /// With stanzas of under 4 kB each, every header that we write is one that we and age will read.
 const MAX_RECIPIENTS: usize = 500;
@@ -42,13 +42,17 @@ enum KeyAtHand {
 }
 
 impl Recipients {
-    /// Adds a keyfade recipient, or one of age's X25519, ML-KEM or hardware-key recipients.
+    /// Adds a keyfade recipient, an SSH public key, or one of age's X25519, ML-KEM or hardware-key
+    /// recipients.
     #[expect(deprecated, reason = "most age users still have the classic kinds")]
     pub fn add(&mut self, recipient: &str) -> Result<(), Error> {
         fn plain<T: age::Recipient + std::str::FromStr + 'static>(
             text: &str,
         ) -> Option<Box<dyn age::Recipient>> {
             Some(Box::new(text.parse::<T>().ok()?))
+        }
+        if let Some(key) = keyfade_core::typed::ssh_key(recipient) {
+            return ssh::recipient(&key).map(|key| self.plain.push(key));
         }
         let text = recipient.trim().to_ascii_lowercase();
         if keyfade_stanza::Recipient::is_meant_by(&text) {
@@ -70,7 +74,7 @@ impl Recipients {
                 true => Error::damaged(
                     "the recipient is damaged, or is for an age plugin other than keyfade",
                 ),
-                false => Error::damaged("that is not a recipient: those start with age1")
+                false => Error::damaged("that is not a recipient: those start with age1 or ssh-")
                     .with(Remedy::ReadRecipientsFile),
             }
         })?);
@@ -122,6 +126,7 @@ impl Recipients {
                 }
                 Identity::Member(_) => return Err(wrong_key::key_is_no_recipient()),
                 Identity::Age(_, recipient) => self.add(&recipient)?,
+                Identity::Ssh(key) => self.add(&key.recipient)?,
             }
         }
         Ok(())

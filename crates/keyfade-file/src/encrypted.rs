@@ -24,6 +24,8 @@ use crate::recipient::Recipient;
 const MAX_HEADER_LEN: usize = 2 << 20;
 const MAX_STANZAS: usize = 1024;
 const BODY_COLUMNS: usize = 64;
+/// Enough of a file for [`check_start`].
+pub(crate) const START_LEN: u64 = 1024;
 /// An age chunk.
 const BUFFER_LEN: usize = 64 << 10;
 
@@ -58,7 +60,7 @@ impl<R: Read> Encrypted<R> {
     /// Reads the header. One of over 2 MiB or 1,024 stanzas is refused before it is parsed.
     pub fn new(mut input: R) -> Result<Self, Error> {
         let mut start = Vec::new();
-        input.by_ref().take(1024).read_to_end(&mut start).map_err(reading)?;
+        input.by_ref().take(START_LEN).read_to_end(&mut start).map_err(reading)?;
         let skipped = start.len() - check_start(&start)?.len();
         start.drain(..skipped);
         let (is_armored, source) = (start.starts_with(b"-"), Cursor::new(start).chain(input));
@@ -105,6 +107,13 @@ impl<R: Read> Encrypted<R> {
         &self,
         forgotten_by: impl IntoIterator<Item = &'a Recipient>,
     ) -> Option<String> {
+        readers_clause(self.readers(forgotten_by))
+    }
+
+    pub(crate) fn readers<'a>(
+        &self,
+        forgotten_by: impl IntoIterator<Item = &'a Recipient>,
+    ) -> BTreeSet<String> {
         let known = Vec::from_iter(forgotten_by.into_iter().map(Recipient::key_id));
         let keys = self.labels().into_iter().map(|label| label.key_id());
         let keys = keys.filter(|id| !known.contains(id));
@@ -114,8 +123,7 @@ impl<R: Read> Encrypted<R> {
         let plain = self.other_recipients().into_iter();
         let plain =
             plain.map(|kind| format!("a plain age recipient ({kind}), which never forgets"));
-        let readers = Vec::from_iter(BTreeSet::from_iter(keys.chain(names).chain(plain)));
-        (!readers.is_empty()).then(|| format!("it may still open for {}", readers.join("; ")))
+        keys.chain(names).chain(plain).collect()
     }
 
     pub(crate) fn stanzas(&self) -> &[Stanza] {
@@ -170,6 +178,11 @@ impl<R: Read> Encrypted<R> {
             Err(error) => error,
         }
     }
+}
+
+pub(crate) fn readers_clause(readers: BTreeSet<String>) -> Option<String> {
+    let readers = Vec::from_iter(readers);
+    (!readers.is_empty()).then(|| format!("it may still open for {}", readers.join("; ")))
 }
 
 fn decrypt(
@@ -254,7 +267,7 @@ fn read_header(mut input: impl BufRead) -> Result<Vec<u8>, Error> {
 
 /// Returns the start of the file without any space or byte-order mark before its armor. If it is
 /// not an age file, the error names the likely cause.
-fn check_start(start: &[u8]) -> Result<&[u8], Error> {
+pub(crate) fn check_start(start: &[u8]) -> Result<&[u8], Error> {
     let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
     let damaged = |problem| Error::damaged(format_args!("cannot decrypt the input: {problem}"));
     if text.starts_with(b"-----BEGIN AGE") {
@@ -290,10 +303,7 @@ pub(crate) fn rewritten_as_utf16() -> Error {
 pub(crate) fn compare_payload(refusal: Error, payload: PayloadHash, read: &[PayloadHash]) -> Error {
     match read {
         [] => refusal,
-        _ if read.contains(&payload) => Error::new(
-            refusal.kind(),
-            "the key has forgotten this file: it is a duplicate of one that was read",
-        ),
+        _ if read.contains(&payload) => Error::duplicate(refusal.kind()),
         _ => Error::new(
             ErrorKind::Replaced,
             "the file was replaced: the key read other contents under the same header, and \

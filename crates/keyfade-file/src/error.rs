@@ -1,9 +1,11 @@
 use std::error::Error as StdError;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use keyfade_core::{DecodeError, Entropy};
+use keyfade_identity::Edition;
 
 /// Why a file or key could not be used. The message names the cause and the next step.
 #[derive(Clone, Debug)]
@@ -11,6 +13,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     remedy: Option<Remedy>,
+    is_duplicate: bool,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
@@ -35,6 +38,8 @@ pub enum ErrorKind {
     Replaced,
     /// The output would replace a file that may be the only copy of its contents.
     OutputExists,
+    /// A public file has expired, or is older than one that was seen before.
+    Stale,
     /// The key has forgotten what it was told to, but the disk failed before its previous version
     /// was destroyed. The key's next use finishes that.
     Unfinished,
@@ -84,6 +89,14 @@ pub enum Remedy {
     Reinstate,
     /// Choose a broadcast scheme with smaller keys.
     CompareSchemes,
+    /// Make a key from the backup.
+    RestoreBackup,
+    /// Make the key forget what is in the other journal.
+    ApplyJournal,
+    /// Attach the backup's medium, or make the key stop remembering that backup.
+    DropBackup,
+    /// Raise the limit on how many members may leave at once.
+    AllowLeavers,
 }
 
 impl Error {
@@ -97,8 +110,18 @@ impl Error {
         self.remedy
     }
 
+    /// Whether the file is forgotten because an exact copy of it was read, or forgotten by name.
+    pub fn is_duplicate(&self) -> bool {
+        self.is_duplicate
+    }
+
+    pub(crate) fn duplicate(kind: ErrorKind) -> Self {
+        let message = "the key has forgotten this file: it is a duplicate of one that was read";
+        Self { is_duplicate: true, ..Self::new(kind, message) }
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), remedy: None, source: None }
+        Self { kind, message: message.to_string(), remedy: None, is_duplicate: false, source: None }
     }
 
     pub(crate) fn usage(message: impl fmt::Display) -> Self {
@@ -243,6 +266,20 @@ impl From<keyfade_broadcast::Error> for Error {
         };
         Self::wrapping(kind, error)
     }
+}
+
+/// `name` is that of the public file with this edition.
+pub(crate) fn refuse_expired(
+    name: &str,
+    edition: Option<Edition>,
+    now: SystemTime,
+) -> Result<(), Error> {
+    let Some(end) = edition.filter(|it| it.has_expired(now)).and_then(|it| it.expires()) else {
+        return Ok(());
+    };
+    let end = jiff::Timestamp::try_from(end).unwrap_or(jiff::Timestamp::MAX);
+    let message = format!("{name} expired at {end}; get the current one from its owner");
+    Err(Error::new(ErrorKind::Stale, message))
 }
 
 /// The error for bytes that do not decode.

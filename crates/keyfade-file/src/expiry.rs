@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind};
 use crate::key::Key;
 use crate::key_state::KeyState;
 use crate::selection::{Record, Selection};
+use crate::typed_text::timestamp;
 
 /// What has outlived a key's window, and is not yet erased.
 #[derive(Clone, Debug)]
@@ -162,10 +163,6 @@ impl Key {
         clock_record::grace(self.state.window().unwrap_or(Duration::MAX))
     }
 
-    fn now(&self) -> SystemTime {
-        self.now.unwrap_or_else(SystemTime::now)
-    }
-
     fn last_expiry(&self, opened: &[Opened]) -> Option<SystemTime> {
         self.expiry_of_interval(opened.iter().map(|stanza| stanza.id.interval()).max()?)
     }
@@ -180,8 +177,4 @@ pub(crate) fn expired_by(state: &KeyState, time: SystemTime) -> Selection {
     let oldest_kept = state.window().and_then(|window| time.checked_sub(window));
     let end = oldest_kept.map(|oldest| state.recipient.0.interval_at(oldest));
     Selection::new(state, end.filter(|&end| end > state.expired_before).map(Record::ExpiredBefore))
-}
-
-fn timestamp(time: SystemTime) -> String {
-    format!("{:.0}", jiff::Timestamp::try_from(time).unwrap_or(jiff::Timestamp::MAX))
 }

@@ -6,3 +6,5 @@ pub(crate) const IDENTITY_FILE: &str = "identity.txt";
 pub const AUTHORITY_FILE: &str = "authority.pub";
 /// The name of the public key inside a group's directory.
 pub const PUBLIC_FILE: &str = "group.pub";
+/// The public file that marks a directory as a backup of a key for files.
+pub const BACKUP_FILE: &str = "backup.txt";

@@ -30,7 +30,9 @@ mod key_files;
 mod members;
 mod public_file;
 mod records;
+mod register;
 mod stream;
+mod sync;
 
 pub use self::decoder::Decoder;
 pub use self::directory::{GroupDirectory, GroupOptions};

@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 
 use crate::error::{Error, ErrorKind, undecodable};
 use crate::recipient::Recipient;
-use crate::typed_text;
+use crate::{ssh, typed_text};
 
 pub(crate) const LABEL: &str = "age-plugin-keyfade-";
 /// About 7,000 periods' keys.
@@ -28,6 +28,7 @@ pub(crate) enum Identity {
     Member(Issued),
     /// One of age's own, with its recipient.
     Age(Box<dyn age::Identity>, String),
+    Ssh(Box<ssh::PrivateKey>),
 }
 
 /// One line of a member's key file: an encoded period key or signer, and its address.
@@ -57,6 +58,10 @@ pub(crate) fn load_each(path: &Path) -> Box<dyn Iterator<Item = Result<Identity,
         parse(&line).map_err(|error| error.within(format_args!("{path:?}: line {number}")))
     };
     match lines(path) {
+        Ok(lines) if lines.iter().any(|(_, line)| ssh::PrivateKey::starts_with(line)) => {
+            let key = ssh::PrivateKey::new(path, &Vec::from_iter(lines.iter().map(|it| &**it.1)));
+            Box::new(once(key.map(|key| Identity::Ssh(key.into())).map_err(|it| it.in_file(path))))
+        }
         Ok(lines) => Box::new(lines.into_iter().map(parse_line)),
         Err(error) => Box::new(once(Err(error))),
     }
@@ -90,6 +95,9 @@ pub(crate) fn parse(line: &str) -> Result<Identity, Error> {
     if let Ok(identity) = upper.parse::<age::pq::Identity>() {
         let recipient = identity.to_public().to_string();
         return Ok(Identity::Age(Box::new(identity), recipient));
+    }
+    if keyfade_core::typed::ssh_key(line).is_some() {
+        return Err(Error::usage("that is an SSH public key; name the private key's file"));
     }
     if upper.starts_with("AGE1") {
         return Err(Error::usage("that is a recipient, which is public; name the key's directory"));

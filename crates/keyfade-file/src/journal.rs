@@ -2,12 +2,14 @@
 //!
 //! It holds no secret. Each entry is a line with its own checksum, so that a torn or mistyped one
 //! can never forget something else. The first line counts them, so that a cut-off copy is noticed.
+//! An entry's date is in its comment.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use keyfade_core::encoding::{Kind, Reader};
 use keyfade_core::{DecodeError, text};
@@ -20,8 +22,8 @@ use crate::recipient::Recipient;
 use crate::selection::Record;
 use crate::typed_text;
 
-const FILE_NAME: &str = "journal.txt";
-const MAX_LEN: usize = 1 << 30;
+pub(crate) const FILE_NAME: &str = "journal.txt";
+pub(crate) const MAX_LEN: usize = 1 << 30;
 const LABEL: &str = "keyfade-forgot-";
 const HEADING: [&str; 2] = ["# keyfade journal of ", " entries"];
 const COMMENTS: [&str; 4] = ["a file", "a tag", "a span of time", "expiry"];
@@ -33,6 +35,9 @@ pub(crate) struct Journal {
     old_count: usize,
 }
 
+/// A record, and when the key forgot it. Entries that an earlier release wrote have no date.
+pub(crate) type Dated = (Record, Option<SystemTime>);
+
 /// For each forgotten file, the payloads that were authenticated under its header.
 pub(crate) type Payloads = HashMap<MessageId, Vec<PayloadHash>>;
 
@@ -41,7 +46,7 @@ impl Journal {
     pub(crate) fn append(
         directory: &Path,
         recipient: &Recipient,
-        records: &[Record],
+        records: &[Dated],
     ) -> Result<Self, Error> {
         let path = files::resolved(&directory.join(FILE_NAME));
         let old = if path.exists() { files::read(&path, MAX_LEN)? } else { Default::default() };
@@ -59,9 +64,10 @@ impl Journal {
             files::replace(&path, &tidy)?;
         }
 
-        let mut known: HashSet<_> = lines.into_iter().collect();
-        let new: Vec<_> = records.iter().map(|record| line(recipient, record)).collect();
-        let new = Vec::from_iter(new.iter().map(String::as_bytes).filter(|new| known.insert(new)));
+        let mut known: HashSet<_> = lines.into_iter().map(without_comment).collect();
+        let new: Vec<_> = records.iter().map(|dated| line(recipient, dated)).collect();
+        let new = new.iter().map(String::as_bytes);
+        let new = Vec::from_iter(new.filter(|new| known.insert(without_comment(new))));
         let journal =
             Self { file: files::open_private(&path)?, old_len: tidy.len() as u64, old_count };
         // The count comes second, so that a crash never leaves it above the entries.
@@ -85,8 +91,8 @@ impl Journal {
     }
 }
 
-/// Every record of a whole, undamaged journal of this key.
-pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>, Error> {
+/// Every record of a whole, undamaged journal: of this key, or else of any one key.
+pub(crate) fn read(journal: &[u8], recipient: Option<&Recipient>) -> Result<Vec<Dated>, Error> {
     let cut_off = |how: &dyn std::fmt::Display| {
         Error::damaged(format_args!(
             "the journal is cut off: {how}; the key would keep what is missing, so use a whole copy"
@@ -96,23 +102,22 @@ pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>,
     if let Some((number, _)) = lines.last().filter(|_| !ends_with_whole_line(journal)) {
         return Err(cut_off(&format_args!("line {number} has no end")));
     }
-    let read_line =
-        |(number, line): &(usize, zeroize::Zeroizing<String>)| {
-            match parse(
-        line.as_bytes(),
-    ) {
-        Ok((key_id, record)) if key_id == recipient.key_id() => Ok(record),
-        Ok(_) => Err(Error::new(
-            ErrorKind::NotForKey,
-            format_args!("line {number} of the journal is for another key"),
-        )),
-        Err(error) => Err(Error::damaged(format_args!(
-            "cannot use line {number} of the journal: {error}; to go on without that entry, delete \
-             it and the line that counts the entries"
-        )).caused_by(error)),
+    let dates = Vec::from_iter(text::byte_lines(journal).map(date_in));
+    let (mut expected_id, mut records) = (recipient.map(Recipient::key_id), Vec::new());
+    for (number, line) in lines {
+        let (key_id, record) = parse(line.as_bytes()).map_err(|error| {
+            Error::damaged(format_args!(
+                "cannot use line {number} of the journal: {error}; to go on without that entry, \
+                 delete it and the line that counts the entries"
+            ))
+            .caused_by(error)
+        })?;
+        if key_id != *expected_id.get_or_insert(key_id) {
+            let message = format!("line {number} of the journal is for another key");
+            return Err(Error::new(ErrorKind::NotForKey, message));
+        }
+        records.push((record, dates[number - 1]));
     }
-        };
-    let records = lines.iter().map(read_line).collect::<Result<Vec<_>, _>>()?;
     let stated = text::byte_lines(journal).filter_map(stated_count).max();
     match (stated, records.len()) {
         (Some(stated), found) if found < stated => {
@@ -121,6 +126,17 @@ pub(crate) fn read(journal: &[u8], recipient: &Recipient) -> Result<Vec<Record>,
         (None, 0) => Err(cut_off(&"it has no entries")),
         _ => Ok(records),
     }
+}
+
+/// The intact entries of the journal in a key's own directory, or a backup's.
+pub(crate) fn stored(directory: &Path, recipient: &Recipient) -> Result<Vec<Dated>, Error> {
+    let path = directory.join(FILE_NAME);
+    let journal = if path.exists() { files::read(&path, MAX_LEN)? } else { Default::default() };
+    let entry = |line| {
+        let (key_id, record) = parse(line).ok()?;
+        (key_id == recipient.key_id()).then(|| (record, date_in(line)))
+    };
+    Ok(text::byte_lines(&journal).filter_map(entry).collect())
 }
 
 /// Reads what it can of a key's own journal.
@@ -149,10 +165,19 @@ fn stated_count(line: &[u8]) -> Option<usize> {
 fn ends_with_whole_line(journal: &[u8]) -> bool {
     let last = text::lines_with_ends(journal).last().filter(|line| !text::has_line_end(line));
     let last = String::from_utf8_lossy(last.unwrap_or_default()).trim().to_lowercase();
-    !last.contains(LABEL) || COMMENTS.iter().any(|comment| last.ends_with(&format!("# {comment}")))
+    !last.contains(LABEL) || COMMENTS.iter().any(|comment| last.ends_with(&format!(" {comment}")))
 }
 
-fn line(recipient: &Recipient, record: &Record) -> String {
+fn without_comment(line: &[u8]) -> &[u8] {
+    line.split(|&byte| byte == b'#').next().unwrap_or_default().trim_ascii()
+}
+
+fn date_in(line: &[u8]) -> Option<SystemTime> {
+    let word = str::from_utf8(line).ok()?.split_once('#')?.1.split_whitespace().next()?;
+    word.parse::<jiff::Timestamp>().ok()?.try_into().ok()
+}
+
+fn line(recipient: &Recipient, (record, date): &Dated) -> String {
     let span =
         |span: &std::ops::Range<u64>| [span.start.to_be_bytes(), span.end.to_be_bytes()].concat();
     let [file, tag, time, expiry] = COMMENTS;
@@ -164,7 +189,8 @@ fn line(recipient: &Recipient, record: &Record) -> String {
         Record::File(id, Some(payload)) => (5, file, [&id.to_bytes()[..], payload].concat()),
     };
     let bytes = [&Kind::JournalEntry.header()[..], &recipient.key_id(), &[kind], &fields].concat();
-    format!("{} # {comment}\n", text::encode(LABEL, &bytes))
+    let date = date.map(|date| typed_text::timestamp(date) + " ").unwrap_or_default();
+    format!("{} # {date}{comment}\n", text::encode(LABEL, &bytes))
 }
 
 fn parse(line: &[u8]) -> Result<([u8; 8], Record), DecodeError> {

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use keyfade_stanza::{FileKey, Stanza};
 use keyfade_vault::KeyDirectory;
 
+use crate::backup_list::{self, Backup};
 use crate::encrypted::PayloadHash;
 use crate::error::{Error, ErrorKind, entropy};
 use crate::journal::{self, Journal, Payloads};
@@ -23,7 +24,7 @@ use crate::{public_files, wrong_key};
 /// [unlocked](Self::unlock).
 pub struct Key {
     path: PathBuf,
-    directory: KeyDirectory,
+    pub(crate) directory: KeyDirectory,
     pub(crate) state: KeyState,
     /// The time by which expired files are refused. Until one is given, it is the system's.
     pub(crate) now: Option<SystemTime>,
@@ -90,6 +91,11 @@ impl Key {
         self.state.secret.puncturable().punctures()
     }
 
+    /// The backups that were made of it.
+    pub fn backups(&self) -> Result<Vec<Backup>, Error> {
+        backup_list::read(&self.path, self.directory.version())
+    }
+
     /// Checks that the key would open a file that is encrypted to `recipient` at `now`.
     ///
     /// # Errors
@@ -110,7 +116,8 @@ impl Key {
         Err(Error::new(ErrorKind::Forgotten, message))
     }
 
-    /// Forgets for good, in one durable update, and records that in the journal.
+    /// Forgets for good, in one durable update, and records that in the journal. Unless it is only
+    /// expiry, a warning names each backup that can still read it.
     ///
     /// # Errors
     ///
@@ -129,9 +136,27 @@ impl Key {
                 selection.apply(&mut key.state).and_then(|()| key.store(selection.records()));
             if forgotten.is_err() {
                 key.state = decode_state(&key.directory, &key.path)?;
+            } else if selection.records().iter().any(|it| !matches!(it, Record::ExpiredBefore(_))) {
+                key.warn_of_backups();
             }
             forgotten
         })
+    }
+
+    /// Logs a warning for each backup that is behind the key.
+    pub fn warn_of_backups(&self) {
+        let backups = self.backups().inspect_err(|error| tracing::warn!("{error}"));
+        for backup in backups.iter().flatten().filter(|backup| !backup.is_current()) {
+            tracing::warn!(
+                "the backup in {:?} still reads what the key has forgotten since it was made; \
+                 refresh it",
+                backup.path()
+            );
+        }
+    }
+
+    pub(crate) fn now(&self) -> SystemTime {
+        self.now.unwrap_or_else(SystemTime::now)
     }
 
     pub(crate) fn new(path: &Path, directory: KeyDirectory, state: KeyState) -> Self {
@@ -193,7 +218,8 @@ impl Key {
 
     /// The journal comes first, so that a crash cannot leave it short of the key.
     fn store(&mut self, records: &[Record]) -> Result<(), Error> {
-        let journal = Journal::append(&self.path, self.recipient(), records)?;
+        let dated = Vec::from_iter(records.iter().map(|it| (it.clone(), Some(self.now()))));
+        let journal = Journal::append(&self.path, self.recipient(), &dated)?;
         self.directory.replace(&self.state.to_bytes()).map_err(|error| match error {
             keyfade_vault::Error::OldKeyRemains(_) => Error::new(
                 ErrorKind::Unfinished,
@@ -214,7 +240,7 @@ impl fmt::Debug for Key {
     }
 }
 
-fn passphrase(directory: &Path, ask: AskPassphrase<'_>) -> io::Result<String> {
+pub(crate) fn passphrase(directory: &Path, ask: AskPassphrase<'_>) -> io::Result<String> {
     ask(&format!("Passphrase for {directory:?}")).map(typed_text::normalise_passphrase)
 }
 

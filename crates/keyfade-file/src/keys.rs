@@ -14,8 +14,8 @@ use crate::error::{Error, ErrorKind};
 use crate::identities::{self, Identity};
 use crate::key::Key;
 use crate::member_keys::MemberKeys;
-use crate::public_files;
 use crate::typed_text::AskPassphrase;
+use crate::{public_files, ssh};
 
 /// The keys and age identities to try on a file.
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub struct Keys {
     pub(crate) ours: Vec<Key>,
     pub(crate) member: MemberKeys,
     pub(crate) plain: Vec<Box<dyn age::Identity>>,
+    /// SSH keys that are read, and not yet among `plain`.
+    ssh: Vec<ssh::PrivateKey>,
     /// Why each of the other keys that were named cannot be tried.
     pub(crate) unusable: Vec<Error>,
 }
@@ -40,6 +42,15 @@ pub enum Afterwards {
     Keep,
 }
 
+impl Afterwards {
+    pub(crate) fn applies_to(self, key: &Key) -> bool {
+        match self {
+            Self::AsEachKeySays => key.is_read_once(),
+            _ => self == Self::Forget,
+        }
+    }
+}
+
 /// A file's key, and for each of our keys the file's stanzas that it opens.
 pub(crate) struct Unlocked {
     pub(crate) file_key: FileKey,
@@ -47,8 +58,8 @@ pub(crate) struct Unlocked {
 }
 
 impl Keys {
-    /// Opens key directories, members' key files and age identities files, and lets each key
-    /// [expire](Key::expire). No lock outlives the call.
+    /// Opens key directories, members' key files, SSH keys and age identities files, and lets each
+    /// key [expire](Key::expire). No lock outlives the call.
     ///
     /// It fails only if none of them can be used. [`Self::open_for`] asks for fewer passphrases.
     pub fn open(
@@ -58,6 +69,7 @@ impl Keys {
     ) -> Result<Self, Error> {
         let (mut keys, directories) = Self::load(paths);
         directories.iter().for_each(|directory| keys.add(Key::open(directory, ask), now));
+        keys.unlock_ssh(|_, _| true, ask);
         keys.unless_empty()
     }
 
@@ -71,6 +83,7 @@ impl Keys {
         ask: AskPassphrase<'_>,
     ) -> Result<Self, Error> {
         let ((mut keys, directories), mut locked) = (Self::load(paths), Vec::new());
+        keys.unlock_ssh(|_, key| !key.needs_passphrase(), ask);
         for directory in directories {
             match Key::open_unless_locked(&directory).transpose() {
                 Some(opened) => keys.add(opened, now),
@@ -94,6 +107,8 @@ impl Keys {
                 keys.add(Key::open(&directory, ask), now);
             }
         }
+        let is_for_ssh = file.other_recipients().iter().any(|kind| kind.starts_with("ssh-"));
+        keys.unlock_ssh(|keys, _| is_for_ssh && keys.unlock(file).is_err(), ask);
         keys.ours.sort_by(|a, b| a.path().cmp(b.path()));
         // A file made with a passphrase needs none of these keys.
         if file.needs_passphrase() { Ok(keys) } else { keys.unless_empty() }
@@ -140,12 +155,30 @@ impl Keys {
                 Ok(Identity::Directory(path)) => drop(directories.insert(path)),
                 Ok(Identity::Member(issued)) => keys.member.add(issued),
                 Ok(Identity::Age(identity, _)) => keys.plain.push(identity),
+                Ok(Identity::Ssh(key)) => keys.ssh.push(*key),
                 // One cause is enough, and a file of junk would otherwise give one for each line.
                 Err(_) if keys.unusable.len() > paths.len() => {}
                 Err(error) => keys.unusable.push(error),
             }
         }
         (keys, directories)
+    }
+
+    fn unlock_ssh(
+        &mut self,
+        is_wanted: impl Fn(&Self, &ssh::PrivateKey) -> bool,
+        ask: AskPassphrase<'_>,
+    ) {
+        for key in std::mem::take(&mut self.ssh) {
+            if !is_wanted(self, &key) {
+                self.ssh.push(key);
+                continue;
+            }
+            match key.unlock(ask) {
+                Ok(identity) => self.plain.push(identity),
+                Err(error) => self.unusable.push(error),
+            }
+        }
     }
 
     fn add(&mut self, opened: Result<Key, Error>, now: SystemTime) {
@@ -162,6 +195,7 @@ impl Keys {
     fn unless_empty(self) -> Result<Self, Error> {
         let is_empty = self.ours.is_empty()
             && self.plain.is_empty()
+            && self.ssh.is_empty()
             && self.member.addresses().next().is_none();
         match self.most_telling_failure().filter(|_| is_empty) {
             Some(error) => Err(error),

@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod changes;
 mod columns;
 pub(crate) mod entry;
 mod filter;
@@ -35,6 +36,7 @@ use keyfade_core::{DecodeError, text};
 use keyfade_identity::Identity;
 use keyfade_vault::files;
 
+pub use self::changes::{Changes, Membership};
 pub use self::entry::refuse_run_together;
 use self::filter::Filter;
 use self::kind::{Kind, Purpose};
@@ -52,6 +54,8 @@ pub struct List {
     path: PathBuf,
     /// Every line ends in `\n` alone.
     text: String,
+    /// Whether the file's last line had no end of its own.
+    ends_abruptly: bool,
     column: Option<String>,
     conditions: Vec<(String, String)>,
     allows_unknown: bool,
@@ -183,7 +187,15 @@ impl List {
             text.extend([line, "\n"]);
         }
         let path = path.to_owned();
-        Ok(Self { path, text, column: None, conditions: Vec::new(), allows_unknown: false })
+        let ends_abruptly = !text::has_line_end(file);
+        Ok(Self {
+            path,
+            text,
+            ends_abruptly,
+            column: None,
+            conditions: Vec::new(),
+            allows_unknown: false,
+        })
     }
 }
 

@@ -125,6 +125,41 @@ impl Output {
         Ok(())
     }
 
+    /// A private file in a canonical `directory`, for [`Self::finish_as_new`].
+    pub(crate) fn private_in(directory: &Path) -> Result<Self, Error> {
+        let (file, temporary_name) =
+            draft_in(directory, 0o600).map_err(keyfade_vault::Error::io("write to", directory))?;
+        Ok(Self::new(file, Some(Staged { target: directory.join("draft"), temporary_name })))
+    }
+
+    /// Gives the file the first of `paths` that is free, and replaces nothing, not even a link. A file
+    /// there with the same contents counts as this one. The caller syncs the directory.
+    pub(crate) fn finish_as_new(self, paths: &[PathBuf]) -> Result<PathBuf, Error> {
+        self.sync()?;
+        let mut temporary_name = self.staged.and_then(|staged| staged.temporary_name);
+        for path in paths {
+            let placed = match temporary_name.take() {
+                None => platform::name_file(&self.file, path),
+                Some(name) => name.persist_noclobber(path).map_err(|failure| {
+                    temporary_name = Some(failure.path);
+                    failure.error
+                }),
+            };
+            let is_plain = || path.symlink_metadata().is_ok_and(|status| status.is_file());
+            match placed {
+                Ok(()) => return Ok(path.clone()),
+                Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(keyfade_vault::Error::io("write", path)(cause).into());
+                }
+                Err(_) if is_plain() && is_equal(&self.file, path).unwrap_or(false) => {
+                    return Ok(files::sync(path).map(|()| path.clone())?);
+                }
+                Err(_) => {}
+            }
+        }
+        Err(Error::new(ErrorKind::OutputExists, "every name for its output is taken"))
+    }
+
     /// Makes the contents durable, without putting the file in place.
     pub(crate) fn sync(&self) -> Result<(), Error> {
         match self.file.metadata().map_err(Error::writing)?.is_file() {
@@ -174,17 +209,7 @@ impl Output {
                 ));
             }
 
-            let directory = files::parent(&target);
-            let (file, temporary_name) = match platform::nameless_file(directory, mode) {
-                Ok(file) => (file, None),
-                Err(_) => {
-                    let named = tempfile::Builder::new()
-                        .permissions(Permissions::from_mode(mode))
-                        .tempfile_in(directory)?;
-                    let (file, name) = named.into_parts();
-                    (file, Some(name))
-                }
-            };
+            let (file, temporary_name) = draft_in(files::parent(&target), mode)?;
             if target.exists() {
                 // Where that is not allowed, the new file is this user's, as with any other program.
                 let _ = files::keep_owner(&file, &target);
@@ -195,13 +220,28 @@ impl Output {
     }
 }
 
+/// A file that is not yet in place, and its temporary name if it needs one.
+fn draft_in(directory: &Path, mode: u32) -> io::Result<(File, Option<TempPath>)> {
+    if let Ok(file) = platform::nameless_file(directory, mode) {
+        return Ok((file, None));
+    }
+    let mut builder = tempfile::Builder::new();
+    let named = builder.permissions(Permissions::from_mode(mode)).tempfile_in(directory)?;
+    let (file, name) = named.into_parts();
+    Ok((file, Some(name)))
+}
+
 /// Whether the file at `target` is empty, or has the same contents as `new`.
 fn loses_nothing(new: &File, target: &Path) -> io::Result<bool> {
+    Ok(target.metadata()?.len() == 0 || is_equal(new, target)?)
+}
+
+fn is_equal(new: &File, target: &Path) -> io::Result<bool> {
     const CHUNK_LEN: u64 = 64 << 10;
     let old = File::open(target)?;
     let len = old.metadata()?.len();
     if len != new.metadata()?.len() {
-        return Ok(len == 0);
+        return Ok(false);
     }
     for offset in (0..len).step_by(CHUNK_LEN as usize) {
         let chunk = |file: &File| {
@@ -223,6 +263,7 @@ fn holds_a_key(path: &Path) -> bool {
         "AGE-SECRET-KEY-",
         "AGE-PLUGIN-",
         "keyfade-credential-",
+        "keyfade-backups-",
         "keyfade-forgot-",
         "# keyfade journal",
         "keyfade-server-",

@@ -132,7 +132,7 @@ fn unwrap(
                 member.add(issued);
                 continue;
             }
-            Ok(Identity::Age(..)) => Err(not_ours()),
+            Ok(Identity::Age(..) | Identity::Ssh(_)) => Err(not_ours()),
             Err(error) => Err(error),
         };
         if files.values().flatten().all(|stanza| FileLabel::of(stanza).is_none()) {
@@ -218,7 +218,7 @@ fn recipient_of(
             key.check_would_open(key.recipient(), now).map(|()| key.recipient().0.clone())
         }
         Identity::Member(_) => Err(wrong_key::key_is_no_recipient()),
-        Identity::Age(..) => Err(not_ours()),
+        Identity::Age(..) | Identity::Ssh(_) => Err(not_ours()),
     }
 }
 

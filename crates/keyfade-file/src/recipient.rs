@@ -6,7 +6,7 @@ use std::time::Duration;
 use keyfade_vault::files;
 
 use crate::error::Error;
-use crate::file_names::RECIPIENT_FILE;
+use crate::file_names::{BACKUP_FILE, RECIPIENT_FILE};
 use crate::{typed_text, wrong_key};
 
 /// A public key for files, as one line that age takes too. It may carry tags for every file.
@@ -20,10 +20,18 @@ impl Recipient {
     /// may have been replaced: [`Key::recipient`](crate::key::Key::recipient) comes from the key itself.
     pub fn of_directory(directory: impl AsRef<Path>) -> Result<Self, Error> {
         wrong_key::refuse_all_but_file_keys(directory.as_ref())?;
-        let path = directory.as_ref().join(RECIPIENT_FILE);
-        let lines = typed_text::lines(&files::read(&path, typed_text::MAX_FILE_LEN)?)?;
+        Self::read(&directory.as_ref().join(RECIPIENT_FILE))
+    }
+
+    /// The recipient of the key that a backup was made from. It needs no passphrase.
+    pub fn of_backup(directory: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::read(&directory.as_ref().join(BACKUP_FILE))
+    }
+
+    fn read(path: &Path) -> Result<Self, Error> {
+        let lines = typed_text::lines(&files::read(path, typed_text::MAX_FILE_LEN)?)?;
         let line = lines.first().map_or("", |(_, line)| line);
-        line.parse().map_err(|error: Error| error.in_file(&path))
+        line.parse().map_err(|error: Error| error.in_file(path))
     }
 
     /// Adds a tag. Letter case, spacing, invisible characters and Unicode form make no difference.

@@ -109,7 +109,8 @@ impl Key {
     /// [`ErrorKind::Damaged`] if it is cut off or has a damaged line, and [`ErrorKind::NotForKey`] if
     /// it is another key's.
     pub fn select_journal(&self, journal: &[u8]) -> Result<Selection, Error> {
-        journal::read(journal, self.recipient()).map(|records| Selection::new(&self.state, records))
+        let records = journal::read(journal, Some(self.recipient()))?.into_iter();
+        Ok(Selection::new(&self.state, records.map(|(record, _)| record)))
     }
 
     /// Whether forgetting `selection` would shut a file. One that is shut already is an error.

@@ -18,7 +18,7 @@ pub struct Selection {
     key_ids: BTreeSet<[u8; 8]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Record {
     /// With the hash of its payload, if that was authenticated.
     File(MessageId, Option<PayloadHash>),

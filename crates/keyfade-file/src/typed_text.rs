@@ -1,6 +1,7 @@
 //! Text as people type and save it.
 
 use std::io;
+use std::time::SystemTime;
 
 use keyfade_core::typed;
 pub(crate) use keyfade_core::typed::split_signatures;
@@ -25,4 +26,8 @@ pub fn normalise_passphrase(typed: String) -> String {
 
 pub(crate) fn lines(file: &[u8]) -> Result<Vec<(usize, Zeroizing<String>)>, Error> {
     typed::lines(file).map_err(undecodable)
+}
+
+pub(crate) fn timestamp(time: SystemTime) -> String {
+    format!("{:.0}", jiff::Timestamp::try_from(time).unwrap_or(jiff::Timestamp::MAX))
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::error::{Error, ErrorKind, Remedy};
-use crate::file_names::{AUTHORITY_FILE, PUBLIC_FILE, RECIPIENT_FILE};
+use crate::file_names::{AUTHORITY_FILE, BACKUP_FILE, PUBLIC_FILE, RECIPIENT_FILE};
 
 /// Refuses an authority's or a group's directory. It looks only at public files, so that nobody is
 /// asked for a passphrase in vain.
@@ -23,6 +23,12 @@ pub(crate) fn refuse_all_but_file_keys(path: &Path) -> Result<(), Error> {
     if path.is_file() {
         return Err(Error::usage(format_args!("{path:?} is a file; name the key's directory"))
             .with(Remedy::NameKeyDirectory));
+    }
+    if path.join(BACKUP_FILE).exists() && !path.join(RECIPIENT_FILE).exists() {
+        return Err(Error::usage(format_args!(
+            "{path:?} is a backup; restore it before you use it"
+        ))
+        .with(Remedy::RestoreBackup));
     }
     refuse_issuer(path)
 }

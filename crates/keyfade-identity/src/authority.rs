@@ -3,6 +3,7 @@ use std::time::SystemTime;
 use keyfade_core::encoding::{Kind, Reader, put_sized};
 use keyfade_core::{DecodeError, hash, text};
 
+use crate::edition::{self, Edition, SignedEdition};
 use crate::ml_dsa::{self, Purpose, SigningKey, VerifyingKey};
 use crate::{
     Address, AuthorityId, Error, Identity, Message, Period, Periods, Recipient, Scheme, Signature,
@@ -10,6 +11,7 @@ use crate::{
 };
 
 const LABEL: &str = "keyfade-authority-";
+const EDITION_LABEL: &str = "keyfade-edition-";
 /// Marks a master key that replaces stolen ones. It comes before the KEM key, which it never equals.
 const THEFT: &[u8] = b"theft";
 
@@ -21,6 +23,8 @@ pub struct Authority {
     /// Between those, first periods never decrease.
     generations: Vec<Generation>,
     encoded: Vec<u8>,
+    /// Of `encoded`, by the latest master key.
+    pub(crate) edition: Option<SignedEdition>,
 }
 
 /// One of an authority's master keys.
@@ -59,6 +63,35 @@ impl Authority {
     /// Its newest master key.
     pub fn latest(&self) -> &Generation {
         &self.generations[self.generations.len() - 1]
+    }
+
+    /// Its serial number and dates. Only the text form has them, and not that of an earlier release.
+    pub fn edition(&self) -> Option<Edition> {
+        self.edition.as_ref().map(SignedEdition::edition)
+    }
+
+    /// Fails if its owner has given it an expiry that has passed.
+    pub fn check_unexpired(&self, now: SystemTime) -> Result<(), Error> {
+        match self.edition().is_some_and(|edition| edition.has_expired(now)) {
+            true => {
+                Err(Error::Parameter("the authority's public key has expired; get the current one"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// The encoding of [`Self::edition`] with its signature, for [`Self::with_edition`].
+    pub fn signed_edition(&self) -> Option<&[u8]> {
+        self.edition.as_ref().map(SignedEdition::as_bytes)
+    }
+
+    /// Adds an edition, after checking that the latest master key signed it for exactly these keys.
+    pub fn with_edition(self, signed: &[u8]) -> Result<Self, DecodeError> {
+        let signed = SignedEdition::from_bytes(signed, &self.encoded)?;
+        match signed.publisher() == edition::fingerprint(&self.latest().certifier) {
+            true => Ok(Self { edition: Some(signed), ..self }),
+            false => Err(DecodeError::Invalid("signed serial number")),
+        }
     }
 
     /// Whether this is `older` after any number of rotations, none included.
@@ -116,9 +149,11 @@ impl Authority {
         claimed.must_be(&self.address_in(from, self.periods().at(time), generation))
     }
 
-    /// Encodes the key as one line of text, without a line end.
+    /// Encodes the key as a line of text, and any edition as another. The last has no line end.
     pub fn to_text(&self) -> String {
-        text::encode(LABEL, &self.encoded)
+        let edition = self.signed_edition().map(|signed| text::encode(EDITION_LABEL, signed));
+        let edition = edition.map(|line| format!("\n\n{line}")).unwrap_or_default();
+        text::encode(LABEL, &self.encoded) + &edition
     }
 
     /// Finds the key in a file as people save it, and checks every rotation's signature.
@@ -126,7 +161,11 @@ impl Authority {
         if file.len() > Self::MAX_TEXT_LEN {
             return Err(DecodeError::TooLong(Self::MAX_TEXT_LEN));
         }
-        Self::from_bytes(&text::decode(LABEL, file)?)
+        let authority = Self::from_bytes(&text::decode(LABEL, file)?)?;
+        match text::decode(EDITION_LABEL, file) {
+            Err(DecodeError::WrongKind) => Ok(authority),
+            signed => authority.with_edition(&signed?),
+        }
     }
 
     /// The key's binary encoding.
@@ -174,7 +213,7 @@ impl Authority {
     pub(crate) fn new(first: Generation) -> Self {
         let encoded = [&Kind::Authority.header()[..], &first.to_bytes()].concat();
         let id = AuthorityId(hash::short("authority-id", &[&encoded]));
-        Self { id, generations: vec![first], encoded }
+        Self { id, generations: vec![first], encoded, edition: None }
     }
 
     pub(crate) fn append(&mut self, next: Generation, latest: &SigningKey, randomness: &[u8; 32]) {
@@ -215,6 +254,7 @@ impl Authority {
     }
 
     fn push(&mut self, next: Generation, signature: &[u8]) {
+        self.edition = None;
         self.encoded.extend(next.to_bytes());
         self.encoded.extend(signature);
         if next.follows_theft {

@@ -3,6 +3,7 @@ use std::time::SystemTime;
 use keyfade_core::encoding::{Kind, Reader, fields, secret_object};
 use keyfade_core::{DecodeError, Entropy};
 
+use crate::edition::{Edition, SignedEdition};
 use crate::ml_dsa::{Purpose, SigningKey};
 use crate::{
     Address, Authority, Error, Generation, Period, PeriodKey, Periods, Scheme, Signer, hybrid,
@@ -93,6 +94,13 @@ impl AuthoritySecret {
             return Err(Error::Stolen(number));
         }
         Ok(Signer::certified(address, &self.masters[usize::from(number) - 1].certifier))
+    }
+
+    /// Signs an edition into [`Self::authority`], until the next rotation. It is not stored with the keys.
+    pub fn publish(&mut self, edition: Edition) {
+        let certifier = &self.masters[self.masters.len() - 1].certifier;
+        self.authority.edition =
+            Some(SignedEdition::sign(certifier, edition, self.authority.as_bytes()));
     }
 
     /// Signs a TLS channel binding, which proves to the peer that this end is the authority.

@@ -34,6 +34,7 @@ mod authority_secret;
 #[doc(hidden)]
 pub mod bbg;
 pub mod boneh_franklin;
+mod edition;
 mod error;
 pub mod hibe;
 mod hybrid;
@@ -48,6 +49,7 @@ mod signature;
 pub use address::{Address, AuthorityId};
 pub use authority::{Authority, Generation};
 pub use authority_secret::AuthoritySecret;
+pub use edition::{Edition, Publisher, SignedEdition};
 pub use error::Error;
 pub use identity::Identity;
 pub use keyfade_core::{DecodeError, Entropy, SharedSecret};

@@ -19,6 +19,7 @@ pub(crate) enum Purpose {
     Certificate,
     Message,
     Service,
+    Edition,
 }
 
 impl Purpose {
@@ -28,6 +29,7 @@ impl Purpose {
             Self::Certificate => b"keyfade/1/certificate",
             Self::Message => b"keyfade/1/message",
             Self::Service => b"keyfade/1/service",
+            Self::Edition => b"keyfade/1/edition",
         }
     }
 }
@@ -117,8 +119,13 @@ mod tests {
 
     #[test]
     fn a_signature_serves_one_purpose() {
-        let purposes =
-            [Purpose::Rotation, Purpose::Certificate, Purpose::Message, Purpose::Service];
+        let purposes = [
+            Purpose::Rotation,
+            Purpose::Certificate,
+            Purpose::Message,
+            Purpose::Service,
+            Purpose::Edition,
+        ];
         let key = SigningKey::new(&[7; 32]);
         for (signed, purpose) in purposes.into_iter().enumerate() {
             let signature = key.sign(purpose, b"text", &[0; 32]);

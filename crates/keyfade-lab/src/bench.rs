@@ -8,6 +8,7 @@ mod identity;
 mod idle;
 mod ntru;
 pub(crate) mod pfse;
+mod rosters;
 mod stores;
 pub(crate) mod tb_bfe;
 pub(crate) mod tls;
@@ -81,6 +82,7 @@ pub fn all() -> Vec<Benchmark> {
     all.extend(ntru::benchmarks());
     all.extend(identity::benchmarks());
     all.extend(groups::benchmarks());
+    all.extend(rosters::benchmarks());
     all
 }
 

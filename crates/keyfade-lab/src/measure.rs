@@ -45,3 +45,12 @@ pub(crate) fn resident_bytes_of(process: u32) -> Result<u64> {
     let pages: u64 = counts.split(' ').nth(1).unwrap_or_default().parse()?;
     Ok(pages * rustix::param::page_size() as u64)
 }
+
+/// Runs `work`, and returns the most resident memory that this process had meanwhile, in bytes.
+pub(crate) fn peak_resident_bytes(work: impl FnOnce() -> Result<()>) -> Result<u64> {
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    work()?;
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default();
+    Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+}

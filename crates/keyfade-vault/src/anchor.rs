@@ -5,6 +5,7 @@ use std::fs::{self, OpenOptions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use argon2::{Algorithm, Argon2, Block, Params, Version};
@@ -38,6 +39,8 @@ pub(crate) type Anchor = Zeroizing<[u8; 32]>;
 pub struct Protection {
     anchor_file: Option<PathBuf>,
     passphrase: Option<Zeroizing<String>>,
+    /// Another directory's, in place of a passphrase.
+    wrapping: Option<Arc<Wrapping>>,
 }
 
 impl Protection {
@@ -60,9 +63,10 @@ impl fmt::Debug for Protection {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct AnchorFile {
     path: PathBuf,
-    wrapping: Option<Wrapping>,
+    wrapping: Option<Arc<Wrapping>>,
 }
 
 /// The same for every anchor of a directory, so that an update runs no Argon2id.
@@ -113,30 +117,27 @@ impl AnchorFile {
 
         let mut file = Self { path, wrapping: None };
         file.write_block(1, id)?;
-        if let Some(passphrase) = &protection.passphrase {
-            let costs = COST.map(u32::to_be_bytes);
-            let prefix = [
-                &Kind::Anchor.header()[..],
-                &[ARGON2ID],
-                costs.as_flattened(),
-                &file.random()?[..16],
-            ];
-            file.derive(&prefix.concat(), passphrase)?;
-        }
+        file.protect(protection)?;
         Ok(file)
     }
 
-    /// Finds the file. If it is under a passphrase, the slot's Argon2id settings come with it, for
-    /// [`Self::derive`].
-    pub(crate) fn open(
-        directory: &Path,
-        is_locked: bool,
-    ) -> Result<(Self, Option<Vec<u8>>), Error> {
-        let file = Self { path: locate(directory, is_locked)?, wrapping: None };
-        let bytes = file.read()?.bytes;
-        let wrapped = [&Kind::Anchor.header()[..], &[ARGON2ID]].concat();
-        let slot = bytes.chunks_exact(SLOT_LEN).find(|slot| slot.starts_with(&wrapped));
-        Ok((file, slot.map(|slot| slot[..PREFIX_LEN].to_vec())))
+    pub(crate) fn open(directory: &Path, is_locked: bool) -> Result<Self, Error> {
+        Ok(Self { path: locate(directory, is_locked)?, wrapping: None })
+    }
+
+    /// Guards the anchors that are written from now on. The file stays where it is.
+    pub(crate) fn protect(&mut self, protection: &Protection) -> Result<(), Error> {
+        let Some(passphrase) = &protection.passphrase else {
+            self.wrapping.clone_from(&protection.wrapping);
+            return Ok(());
+        };
+        let (costs, salt) = (COST.map(u32::to_be_bytes), self.random()?);
+        let prefix = [&Kind::Anchor.header()[..], &[ARGON2ID], costs.as_flattened(), &salt[..16]];
+        self.derive(&prefix.concat(), passphrase)
+    }
+
+    pub(crate) fn protection(&self) -> Protection {
+        Protection { wrapping: self.wrapping.clone(), ..Protection::default() }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -154,7 +155,8 @@ impl AnchorFile {
     pub(crate) fn write(&self, slot: usize, anchor: &Anchor) -> Result<(), Error> {
         let contents = match &self.wrapping {
             None => [&Kind::Anchor.header()[..], &[UNWRAPPED], &anchor[..]].concat(),
-            Some(Wrapping { prefix, key }) => {
+            Some(wrapping) => {
+                let Wrapping { prefix, key } = &**wrapping;
                 let random = self.random()?;
                 let nonce = std::array::from_fn(|i| random[i]);
                 seal(key, &nonce, &[prefix, &nonce[..]].concat(), &anchor[..])
@@ -198,7 +200,7 @@ impl AnchorFile {
                     &mut memory[..],
                 )
                 .ok()?;
-            Some(Wrapping { prefix: prefix.to_vec(), key })
+            Some(Arc::new(Wrapping { prefix: prefix.to_vec(), key }))
         };
         let invalid = || Error::Damaged(self.path.clone(), DecodeError::Invalid("Argon2id cost"));
         self.wrapping = Some(derive().ok_or_else(invalid)?);
@@ -274,6 +276,16 @@ impl Slots<'_> {
         self.bytes
             .chunks(SLOT_LEN)
             .position(|slot| self.file.anchor_in(slot).is_some_and(|anchor| test(&anchor)))
+    }
+
+    /// The different Argon2id settings in the slots, for [`AnchorFile::derive`]. Only an interrupted
+    /// change of passphrase leaves two, or one beside an unwrapped anchor.
+    pub(crate) fn argon2_settings(&self) -> Vec<Vec<u8>> {
+        let start = [&Kind::Anchor.header()[..], &[ARGON2ID]].concat();
+        let wrapped = self.bytes.chunks_exact(SLOT_LEN).filter(|slot| slot.starts_with(&start));
+        let mut settings = Vec::from_iter(wrapped.map(|slot| slot[..PREFIX_LEN].to_vec()));
+        settings.dedup();
+        settings
     }
 
     pub(crate) fn is_in_use(&self, slot: usize) -> bool {

@@ -81,8 +81,8 @@ fn names_in(directory: &Path) -> Vec<OsString> {
 /// Whether a creation writes this file between the key file and the public file.
 fn is_late(name: &OsStr) -> bool {
     match name.to_str() {
-        Some("key" | "clock" | "identity.txt") => true,
-        Some("register" | "register.sqlite" | "register.sqlite-journal") => true,
+        Some("key" | "clock" | "identity.txt" | "journal.txt" | "backups") => true,
+        Some("register" | "register.sqlite" | "register.sqlite-journal" | "serial") => true,
         // The temporary name of a file that was being replaced.
         other => other.is_some_and(|name| name.starts_with(".tmp")),
     }

@@ -171,6 +171,12 @@ pub fn sync(path: &Path) -> Result<(), Error> {
     File::open(path).and_then(|file| crate::platform::sync(&file)).map_err(Error::io("sync", path))
 }
 
+/// Makes every file in a directory durable, with its name.
+pub fn sync_all_in(directory: &Path) -> Result<(), Error> {
+    let synced = File::open(directory).and_then(|file| crate::platform::sync_filesystem(&file));
+    synced.map_err(Error::io("sync", directory))
+}
+
 /// Removes a file or a directory tree, if it is there, and makes its absence durable.
 pub fn remove(path: &Path) -> Result<(), Error> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {

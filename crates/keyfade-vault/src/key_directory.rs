@@ -188,6 +188,61 @@ impl KeyDirectory {
         })
     }
 
+    /// Stores the key again, under the passphrase of `protection` or under none. The anchor file stays
+    /// where it is.
+    ///
+    /// After a crash either passphrase is in force. After [`Error::OldKeyRemains`] it is the new one,
+    /// and after any other error the old one.
+    pub fn protect(&mut self, protection: &Protection) -> Result<(), Error> {
+        assert!(self.is_locked(), "an update without the lock could undo another's");
+        self.check_writable()?;
+        with_wiped_stack(|| {
+            self.load()?;
+            let (old, version, key) = (self.anchors.clone(), self.version, self.key.clone());
+            self.anchors.protect(protection)?;
+            self.update(&key, &STEPS).map_err(|error| {
+                if self.version != version {
+                    return Error::OldKeyRemains(error.into());
+                }
+                self.anchors = old;
+                error
+            })
+        })
+    }
+
+    /// The same passphrase, for another directory.
+    pub fn protection(&self) -> Protection {
+        self.anchors.protection()
+    }
+
+    /// A public value that changes at every update.
+    pub fn version(&self) -> [u8; TAG_LEN] {
+        self.version
+    }
+
+    /// Like [`Self::replace`] on the directory at `path`, even if that is damaged or has another
+    /// passphrase. It is for copies, whose contents can be had again. `prepare` runs first, under the lock.
+    pub fn overwrite<E: From<Error>>(
+        path: &Path,
+        key: &[u8],
+        protection: &Protection,
+        prepare: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let lock = Lock::take(path)?;
+        prepare()?;
+        Ok(with_wiped_stack(|| {
+            let mut directory = Self::empty(path, AnchorFile::open(path, true)?, Some(lock));
+            directory.anchors.protect(protection)?;
+            if directory.load().is_err() {
+                let slots = directory.anchors.read()?;
+                // An anchor that we can read, and that opens nothing, is from an interrupted attempt.
+                let spare = slots.find(|_| true).unwrap_or(slots.is_in_use(0).into());
+                directory.live_slot = Some(1 - spare);
+            }
+            directory.update(key, &STEPS).and_then(|()| creation::finish(path))
+        })?)
+    }
+
     /// Finds the anchor and checks the passphrase. `lock` is given up before any prompt, which may
     /// wait for ever.
     fn unloaded(
@@ -199,13 +254,26 @@ impl KeyDirectory {
             return Err(Error::Interrupted(path.to_owned()));
         }
         with_wiped_stack(|| {
-            let (mut anchors, argon2_settings) = AnchorFile::open(path, lock.is_some())?;
+            let mut anchors = AnchorFile::open(path, lock.is_some())?;
+            let settings = anchors.read()?.argon2_settings();
+            let is_plain = settings.is_empty() || opens_key_file(path, &anchors)?;
             drop(lock);
-            if let Some(settings) = argon2_settings {
+            if let Some((last, others)) = settings.split_last().filter(|_| !is_plain) {
                 let typed =
                     passphrase().map_err(|cause| Error::NoPassphrase(path.into(), cause))?;
-                anchors.derive(&settings, &Zeroizing::new(typed))?;
-                anchors.read()?.find(|_| true).ok_or(Error::WrongPassphrase(path.into()))?;
+                let typed = Zeroizing::new(typed);
+                for settings in others {
+                    anchors.derive(settings, &typed)?;
+                    if opens_key_file(path, &anchors)? {
+                        return Ok(Self::empty(path, anchors, None));
+                    }
+                }
+                anchors.derive(last, &typed)?;
+                let is_right = match others {
+                    [] => anchors.read()?.find(|_| true).is_some(),
+                    _ => opens_key_file(path, &anchors)?,
+                };
+                is_right.then_some(()).ok_or(Error::WrongPassphrase(path.into()))?;
             }
             Ok(Self::empty(path, anchors, None))
         })
@@ -243,7 +311,13 @@ impl KeyDirectory {
             .map_err(|error| Error::Damaged(path.clone(), error))?;
         let (slots, version) = (self.anchors.read()?, version_of(&sealed));
         let opens = |anchor: &Anchor| unseal(&file_key(anchor), &NONCE, HEADER_LEN, &mut sealed);
-        let live_slot = slots.find(opens).ok_or(Error::AnchorMismatch(path))?;
+        let live_slot = slots.find(opens).ok_or_else(|| {
+            // Another process may have changed the passphrase.
+            match slots.find(|_| true).is_none() && !slots.argon2_settings().is_empty() {
+                true => Error::WrongPassphrase(self.path.clone()),
+                false => Error::AnchorMismatch(path),
+            }
+        })?;
         sealed.drain(..HEADER_LEN);
         (self.key, self.version) = (sealed, version);
         if self.is_locked() && slots.is_in_use(1 - live_slot) {
@@ -304,6 +378,14 @@ impl fmt::Debug for KeyDirectory {
     }
 }
 
+fn opens_key_file(directory: &Path, anchors: &AnchorFile) -> Result<bool, Error> {
+    let opens = |anchor: &Anchor| {
+        files::read(&directory.join(KEY), MAX_KEY_FILE_LEN)
+            .is_ok_and(|mut sealed| unseal(&file_key(anchor), &NONCE, HEADER_LEN, &mut sealed))
+    };
+    Ok(anchors.read()?.find(opens).is_some())
+}
+
 fn require_key(directory: &Path) -> Result<(), Error> {
     holds_key(directory)?.then_some(()).ok_or_else(|| Error::NoKey(directory.to_owned()))
 }
@@ -344,6 +426,30 @@ mod tests {
                 assert_eq!(KeyDirectory::open(path).unwrap().key(), expected);
                 let anchors = fs::read(path.join(ANCHOR)).unwrap();
                 assert_eq!(anchors.chunks(SLOT_LEN).filter(|slot| slot[0] != 0).count(), 1);
+            }
+        }
+    }
+
+    #[test]
+    fn stopping_a_change_of_passphrase_after_any_step_leaves_one_that_opens() {
+        let guard = |word: Option<&str>| {
+            word.into_iter().fold(Protection::default(), Protection::passphrase)
+        };
+        for (old, new) in [(None, Some("new")), (Some("old"), None), (Some("old"), Some("new"))] {
+            for steps in [1, 3] {
+                let scratch = tempfile::tempdir().unwrap();
+                let open = |word: Option<&str>| {
+                    let typed = || word.map(String::from).ok_or(io::ErrorKind::NotFound.into());
+                    KeyDirectory::open_with(&scratch, typed)
+                };
+                let mut directory = KeyDirectory::create(&scratch, b"key").unwrap();
+                directory.protect(&guard(old)).unwrap();
+                directory.anchors.protect(&guard(new)).unwrap();
+                directory.update(b"key", &STEPS[..steps]).unwrap();
+                drop(directory);
+                let (live, dead) = if steps < 3 { (old, new) } else { (new, old) };
+                assert!(live.is_none() || open(dead).is_err());
+                assert_eq!(open(live).unwrap().key(), b"key");
             }
         }
     }

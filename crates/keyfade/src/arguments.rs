@@ -44,12 +44,21 @@ enum Command {
     /// Encrypt a file to keys, names or a group
     #[cfg(feature = "files")]
     Encrypt(encrypt::Arguments),
-    /// Decrypt a file, and perhaps forget it
+    /// Decrypt a file or a folder of them, and perhaps forget them
     #[cfg(feature = "files")]
     Decrypt(decrypt::Arguments),
     /// Make a key forget files, a tag or a span of time, for good
     #[cfg(feature = "files")]
     Forget(forget::Arguments),
+    /// Make or refresh a backup of a key, which forgets along with it
+    #[cfg(feature = "files")]
+    Backup(backup::Arguments),
+    /// Make a key from its backup
+    #[cfg(feature = "files")]
+    Restore(restore::Arguments),
+    /// Set, change or remove the passphrase of a key, an authority or a group
+    #[cfg(feature = "files")]
+    Passphrase(passphrase::Arguments),
     /// Run an authority, which issues keys to names, or fetch your keys from one
     #[command(subcommand)]
     #[cfg(feature = "authority")]
@@ -64,7 +73,7 @@ enum Command {
     #[command(subcommand)]
     #[cfg(feature = "files")]
     Group(group::Command),
-    /// Describe a key, a public key or an encrypted file
+    /// Describe keys, public keys, journals or encrypted files
     Inspect(inspect::Arguments),
     /// Work out sizes and costs before you deploy
     #[command(subcommand)]
@@ -126,6 +135,12 @@ pub(crate) fn run() -> Result<(), Failure> {
         Command::Decrypt(arguments) => decrypt::run(arguments),
         #[cfg(feature = "files")]
         Command::Forget(arguments) => forget::run(arguments),
+        #[cfg(feature = "files")]
+        Command::Backup(arguments) => backup::run(arguments),
+        #[cfg(feature = "files")]
+        Command::Restore(arguments) => restore::run(arguments),
+        #[cfg(feature = "files")]
+        Command::Passphrase(arguments) => passphrase::run(arguments),
         #[cfg(feature = "authority")]
         Command::Authority(command) => authority::run(command),
         #[cfg(feature = "files")]

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "authority")]
 pub(crate) mod authority;
+#[cfg(feature = "files")]
+pub(crate) mod backup;
 #[cfg(feature = "lab")]
 pub(crate) mod bench;
 #[cfg(feature = "client")]
@@ -10,6 +12,7 @@ pub(crate) mod connect;
 pub(crate) mod decrypt;
 #[cfg(feature = "lab")]
 pub(crate) mod demo;
+mod editions;
 #[cfg(feature = "files")]
 pub(crate) mod encrypt;
 #[cfg(feature = "files")]
@@ -24,10 +27,14 @@ pub(crate) mod keeper;
 pub(crate) mod keygen;
 #[cfg(feature = "files")]
 mod lists;
+#[cfg(feature = "files")]
+pub(crate) mod passphrase;
 #[cfg(feature = "lab")]
 pub(crate) mod plan;
 #[cfg(feature = "files")]
 pub(crate) mod recipient;
+#[cfg(feature = "files")]
+pub(crate) mod restore;
 #[cfg(feature = "server")]
 pub(crate) mod serve;
 #[cfg(feature = "server")]
@@ -55,7 +62,7 @@ use crate::units;
 #[command(next_help_heading = "To a name")]
 pub(crate) struct Names {
     /// The authority.pub of the authority that issues their keys
-    #[arg(long, value_name = "FILE", requires = "to")]
+    #[arg(long, value_name = "FILE")]
     authority: Option<PathBuf>,
     /// An identity, such as alice@example.com
     #[arg(long, value_name = "IDENTITY", requires = "authority", group = "for", value_parser = units::parse_identity)]
@@ -66,9 +73,17 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    fn recipients(&self, now: SystemTime) -> Result<Vec<keyfade_identity::Recipient>, Failure> {
+    /// Those of `--to`, and the `listed`.
+    fn recipients(
+        &self,
+        listed: &[Identity],
+        now: SystemTime,
+    ) -> Result<Vec<keyfade_identity::Recipient>, Failure> {
         let Some(path) = &self.authority else { return Ok(Vec::new()) };
-        let authority = keyfade_file::read_authority(path)?;
+        if self.to.is_empty() && listed.is_empty() {
+            return Err(Failure::usage("--authority needs names, with --to or --members"));
+        }
+        let authority = editions::current_authority(path, now)?;
         let recipient = |identity| match self.at {
             Some(time) => authority.recipient(identity, time).fixed_at(time),
             None => authority.recipient(identity, now),
@@ -79,7 +94,7 @@ impl Names {
                 "that period is before the last rotation, so a replaced master key is used"
             );
         }
-        Ok(self.to.iter().map(recipient).collect())
+        Ok(self.to.iter().chain(listed).map(recipient).collect())
     }
 }
 

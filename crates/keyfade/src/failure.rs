@@ -12,7 +12,7 @@ Exit codes:
   1  anything else: disk, network, configuration
   2  wrong usage
   3  not for this key
-  4  this key has forgotten it: punctured or expired
+  4  this key has forgotten it: punctured or expired; or a public file is stale
   5  damaged, forged, or past a stated limit
   6  the data may or may not have been delivered";
 
@@ -67,6 +67,19 @@ impl Failure {
         Self::new(self.code, format_args!("{}; {more}", self.message))
     }
 
+    /// One failure for many files, with the code of the worst. That is a fault of this machine's or of
+    /// the command line, which a script must never pass over, or else the highest code.
+    pub(crate) fn worst(
+        all: impl IntoIterator<Item = Self>,
+        message: impl Display,
+    ) -> Option<Self> {
+        let rank = |code: &Code| (matches!(code, Code::Other | Code::Usage), *code as u8);
+        all.into_iter()
+            .map(|failure| failure.code)
+            .max_by_key(rank)
+            .map(|code| Self::new(code, message))
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         tracing::error!("{}", self.message);
         ExitCode::from(self.code as u8)
@@ -103,7 +116,7 @@ impl From<keyfade_file::Error> for Failure {
         let code = match error.kind() {
             ErrorKind::Usage | ErrorKind::OutputExists => Code::Usage,
             ErrorKind::NotForKey => Code::NotForKey,
-            ErrorKind::Forgotten | ErrorKind::Expired => Code::Forgotten,
+            ErrorKind::Forgotten | ErrorKind::Expired | ErrorKind::Stale => Code::Forgotten,
             ErrorKind::Damaged | ErrorKind::Replaced => Code::Damaged,
             _ => Code::Other,
         };

@@ -31,6 +31,10 @@ pub(crate) fn hint(remedy: Remedy) -> &'static str {
         Remedy::DecryptWithoutGroup => ", without --group",
         Remedy::Reinstate => ", with `keyfade group revoke --undo`",
         Remedy::CompareSchemes => ", and `keyfade plan group` compares their sizes",
+        Remedy::RestoreBackup => ", with `keyfade restore`",
+        Remedy::ApplyJournal => ", with `keyfade forget --journal`",
+        Remedy::DropBackup => " with `keyfade backup --drop`",
+        Remedy::AllowLeavers => " with --max-leavers",
         _ => "",
     }
 }
@@ -42,6 +46,7 @@ pub(crate) fn authority_hint(remedy: keyfade_authority::Remedy) -> &'static str 
         Remedy::GiveCredential => " (--credential or --invitation)",
         Remedy::Reinstate => ", with `keyfade authority revoke --undo`",
         Remedy::ReplaceRegister => " by `keyfade authority init --lost-register`",
+        Remedy::AcceptRegister => " with `keyfade authority init --restored-register`",
         Remedy::ListMembers => "; `keyfade authority list` shows who is",
         Remedy::File(remedy) => hint(remedy),
         _ => "",

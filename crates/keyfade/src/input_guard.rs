@@ -98,8 +98,17 @@ fn is_input(arg: &Arg) -> bool {
 
 /// The file itself, or the keys and records in a directory. A log may share a directory with those.
 fn files_read_at(path: &Path) -> Vec<PathBuf> {
-    const KEY_DIRECTORY: [&str; 7] =
-        ["key", "anchor", "anchor-path", "journal.txt", "register", "register.sqlite", "group.pub"];
+    const KEY_DIRECTORY: [&str; 9] = [
+        "key",
+        "anchor",
+        "anchor-path",
+        "journal.txt",
+        "backups",
+        "register",
+        "register.sqlite",
+        "serial",
+        "group.pub",
+    ];
     match path.is_dir() {
         true => KEY_DIRECTORY.map(|name| path.join(name)).into(),
         false => vec![path.to_owned()],

@@ -26,6 +26,7 @@ mod report;
 #[cfg(any(feature = "client", feature = "server", feature = "authority"))]
 mod runtime;
 mod streams;
+mod tally;
 mod terminal;
 mod units;
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
@@ -33,4 +34,9 @@ impl Report {
 /// Unlike `println!`, this does not panic on a closed pipe.
 pub(crate) fn print_line(line: impl Display) -> Result<(), Failure> {
     writeln!(io::stdout(), "{line}").map_err(Failure::output)
+}
+
+/// A path on one line, with nothing in it that a terminal would act on.
+pub(crate) fn printable(path: &Path) -> String {
+    path.to_string_lossy().replace(char::is_control, "?")
 }

@@ -10,18 +10,27 @@ use zeroize::Zeroizing;
 use crate::failure::Failure;
 
 const PASSPHRASE_FILE: &str = "KEYFADE_PASSPHRASE_FILE";
+const NEW_PASSPHRASE_FILE: &str = "KEYFADE_NEW_PASSPHRASE_FILE";
 
 pub(crate) fn passphrase_file() -> Option<PathBuf> {
-    std::env::var_os(PASSPHRASE_FILE).filter(|path| !path.is_empty()).map(PathBuf::from)
+    path_in(PASSPHRASE_FILE)
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 pub(crate) fn ask_passphrase(prompt: &str) -> io::Result<String> {
-    if passphrase_file().is_some() {
-        return passphrase_from_file(prompt);
+    match passphrase_file() {
+        Some(_) => passphrase_from_file(prompt),
+        None => ask_on_terminal(prompt, PASSPHRASE_FILE),
     }
+}
+
+fn ask_on_terminal(prompt: &str, variable: &str) -> io::Result<String> {
     rpassword::prompt_password(format!("{prompt}: ")).map_err(|cause| {
         io::Error::other(format!(
-            "cannot ask on a terminal ({cause}); put it in a file and set {PASSPHRASE_FILE}"
+            "cannot ask on a terminal ({cause}); put it in a file and set {variable}"
         ))
     })
 }
@@ -44,17 +53,31 @@ pub(crate) fn first_line(path: &Path) -> io::Result<String> {
     Ok(keyfade_core::text::passphrase_line(text).into())
 }
 
-/// Asks twice, since a mistyped passphrase would lose everything.
+/// The passphrase of a new key or file.
 pub(crate) fn choose_passphrase() -> Result<String, Failure> {
+    choose(PASSPHRASE_FILE)
+}
+
+/// The passphrase that replaces a key's present one.
+pub(crate) fn choose_next_passphrase() -> Result<String, Failure> {
+    choose(NEW_PASSPHRASE_FILE)
+}
+
+/// On a terminal it asks twice, since a mistyped passphrase would lose everything.
+fn choose(variable: &str) -> Result<String, Failure> {
     let ask = |prompt| {
-        ask_passphrase(prompt)
-            .map_err(|cause| Failure::other(format_args!("no passphrase: {cause}")))
+        let typed = match path_in(variable) {
+            Some(_) if variable == PASSPHRASE_FILE => passphrase_from_file(prompt),
+            Some(path) => first_line(&path),
+            None => ask_on_terminal(prompt, variable),
+        };
+        typed.map_err(|cause| Failure::other(format_args!("no passphrase: {cause}")))
     };
     let passphrase = ask("New passphrase")?;
     if passphrase.is_empty() {
         return Err(Failure::usage("the passphrase must not be empty"));
     }
-    if passphrase_file().is_none() && passphrase != *Zeroizing::new(ask("The same again")?) {
+    if path_in(variable).is_none() && passphrase != *Zeroizing::new(ask("The same again")?) {
         return Err(Failure::usage("the two passphrases differ"));
     }
     Ok(passphrase)

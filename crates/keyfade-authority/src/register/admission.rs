@@ -23,13 +23,15 @@ impl Register {
         let invitation =
             invitation.as_ref().map(|secret| Role::Invitation.digest(identity, secret));
         let periods = self.periods;
-        self.change(|change| {
-            let query = "SELECT since, revoked_at NOT NULL, credential IS ?2, expires_at, used_at NOT NULL
+        self.check_current()?;
+        self.change_access(|change| {
+            let query = "SELECT since, revoked_at NOT NULL, EXISTS (SELECT 1 FROM credentials c WHERE c.identity = ?1 AND c.digest = ?2),
+                                expires_at, used_at NOT NULL, adds_device IS 1
                          FROM members m LEFT JOIN invitations i ON i.identity = m.identity AND digest = ?3
                          WHERE m.identity = ?1";
             let row = change.query_row(query, (name, credential, invitation), |row| row.try_into());
-            let row: Option<(i64, bool, bool, Option<i64>, bool)> = row.optional()?;
-            let Some((since, is_revoked, is_enrolled, expires_at, is_used)) = row else {
+            let row: Option<(i64, bool, bool, Option<i64>, bool, bool)> = row.optional()?;
+            let Some((since, is_revoked, is_enrolled, expires_at, is_used, adds_device)) = row else {
                 return Ok(Err(Refusal::Unknown.into()));
             };
             let current = periods.at(now).index();
@@ -51,8 +53,10 @@ impl Register {
             if expires_at.is_some() && !is_used {
                 let spend = "UPDATE invitations SET used_at = ? WHERE digest = ?";
                 change.execute(spend, (seconds(now), invitation))?;
-                let enrol = "UPDATE members SET credential = ? WHERE identity = ?";
-                change.execute(enrol, (credential, name))?;
+                if !adds_device {
+                    change.execute("DELETE FROM credentials WHERE identity = ?", [name])?;
+                }
+                change.execute("INSERT OR IGNORE INTO credentials VALUES (?, ?)", (name, credential))?;
             }
             Ok(Ok(request.first.clamp(earliest, last)..=last))
         })

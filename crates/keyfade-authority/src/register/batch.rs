@@ -23,9 +23,9 @@ impl Register {
         identities: &[Identity],
         at: Option<SystemTime>,
     ) -> Result<(), Error> {
-        self.change(|change| {
+        self.change_access(|change| {
             let mut update = change.prepare(
-                "UPDATE members SET revoked_at = iif(?1 ISNULL, NULL, ifnull(revoked_at, ?1))
+                "UPDATE members SET revoked_at = iif(?1 ISNULL, NULL, ifnull(revoked_at, ?1)), has_left = 0
                  WHERE identity = ?2",
             )?;
             for identity in identities {

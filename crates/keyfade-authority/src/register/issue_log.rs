@@ -60,6 +60,7 @@ impl Register {
         peer: Option<IpAddr>,
         now: SystemTime,
     ) -> Result<(), Error> {
+        self.check_current()?;
         let fault = |message| Ok(Err(Error::new(ErrorKind::Local, message)));
         self.change(|change| {
             for identity in identities {

@@ -11,7 +11,8 @@ const FIRST_PASS: u64 = 160;
 
 pub(super) fn search(interrogation: &mut Interrogation<'_>) -> Result<u32, Stop> {
     let settings = interrogation.settings;
-    let (system, master) = (Zhandry::of(settings.master.parameters()), &settings.master.secrets());
+    let master = settings.master.expect("a tracer for these schemes is made only with the key");
+    let (system, master) = (Zhandry::of(master.parameters()), &master.secrets());
     let gap =
         settings.success_rate / (2.0 * f64::from(system.blocks) * f64::from(system.block_len));
     let mut tests = BTreeMap::new();

@@ -24,7 +24,7 @@ struct Search {
 
 pub(super) fn search(interrogation: &mut Interrogation<'_>) -> Result<u32, Stop> {
     let (users, eps) = (
-        interrogation.settings.master.parameters().capacity(),
+        interrogation.settings.public.parameters().capacity(),
         interrogation.settings.success_rate,
     );
     let thorough = (0..=users.next_power_of_two().ilog2()).map(|doublings| {
@@ -52,7 +52,7 @@ impl Search {
         samples: u64,
         is_quick: bool,
     ) -> Result<Option<u32>, Stop> {
-        let users = interrogation.settings.master.parameters().capacity();
+        let users = interrogation.settings.public.parameters().capacity();
         let least_drop = interrogation.settings.success_rate / (2.0 * f64::from(coalition));
         let mut probes_left = max_probes(coalition, users);
         let mut spans = vec![((1, self.rate(interrogation, 1, samples)?), (users + 1, 0.0))];

@@ -2,19 +2,20 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use keyfade_broadcast::{Audience, DecodeError, MasterKey, Parameters};
-use keyfade_core::encoding::Kind;
+use keyfade_identity::Edition;
 use keyfade_vault::{KeyDirectory, Protection, files};
 
 use super::public_file::Group;
-use super::{records, stream};
+use super::register::{self, Register};
+use super::stream;
 use crate::error::{Error, Remedy, entropy};
 use crate::file_names::PUBLIC_FILE;
 use crate::output::Output;
 use crate::typed_text::{self, AskPassphrase};
 
-const REGISTER: &str = "register";
 /// The longest user key, with room for `gw` at twenty million users.
 pub(super) const MAX_KEY_LEN: usize = 2 << 30;
 
@@ -32,7 +33,7 @@ pub struct GroupDirectory {
     path: PathBuf,
     pub(super) master: MasterKey,
     pub(super) group: Group,
-    pub(super) issued: Audience,
+    pub(super) register: Register,
     _lock: KeyDirectory,
 }
 
@@ -89,11 +90,12 @@ impl GroupOptions {
         let key = master.to_bytes();
         let mut lock =
             KeyDirectory::begin_creation(path, PUBLIC_FILE, key.as_ref(), &self.protection)?;
-        let nobody = Audience::default();
-        write_register(path, &master, &nobody, &nobody)?;
-        let group = finish_public_file(path, &master, output, &nobody)?;
+        let edition = Edition::first(SystemTime::now());
+        let register = Register { edition: Some(edition), ..Register::default() };
+        register.write(path, master.id())?;
+        let group = finish_public_file(path, &master, output, &register, edition)?;
         lock.finish_creation()?;
-        Ok(GroupDirectory { path: path.to_owned(), master, group, issued: nobody, _lock: lock })
+        Ok(GroupDirectory { path: path.to_owned(), master, group, register, _lock: lock })
     }
 }
 
@@ -110,17 +112,14 @@ impl GroupDirectory {
             }
             error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
         })?;
-        let (register, public_file) = (path.join(REGISTER), path.join(PUBLIC_FILE));
-        let (issued, mut revoked) = if register.exists() || !public_file.exists() {
-            let sets = records::decode(
-                Kind::GroupRegister,
-                master.id(),
-                &files::read(&register, records::MAX_LEN)?,
-            );
-            sets.map_err(|error| keyfade_vault::Error::Damaged(register, error))?.into()
+        let (register_file, public_file) = (path.join(register::FILE_NAME), path.join(PUBLIC_FILE));
+        let mut register = if register_file.exists() || !public_file.exists() {
+            Register::read(path, master.id())?
         } else {
-            tracing::warn!("{register:?} is missing, so the record of who has a key starts afresh");
-            Default::default()
+            tracing::warn!(
+                "{register_file:?} is missing, so the record of who has a key starts afresh"
+            );
+            Register::default()
         };
         let group = if public_file.exists() {
             Group::open(&public_file)?
@@ -128,21 +127,20 @@ impl GroupDirectory {
             tracing::warn!("{public_file:?} is missing; writing it again");
             let mut output = Output::replacing(&public_file)?;
             master.write_public_key(&mut output)?;
-            finish_public_file(path, &master, output, &revoked)?
+            let edition = register.edition.unwrap_or(Edition::after(None, SystemTime::now()));
+            if register.edition.replace(edition).is_none() {
+                register.write(path, master.id())?;
+            }
+            finish_public_file(path, &master, output, &register, edition)?
         };
-        if group.public.id() != master.id() {
+        let is_forged = |(publisher, _)| publisher != master.publisher().fingerprint();
+        if group.public.id() != master.id() || group.signed_by().is_some_and(is_forged) {
             return Err(Error::damaged(format_args!(
-                "{public_file:?} is another group's; move it away"
+                "{public_file:?} is another group's, or is forged; move it away"
             )));
         }
-        // Where the two files disagree, nobody is let back in.
-        let registered = revoked.len();
-        revoked.insert_all(&group.revoked);
-        if revoked.len() > registered {
-            write_register(path, &master, &issued, &revoked)?;
-        }
-        let mut directory = Self { path: path.to_owned(), master, group, issued, _lock: lock };
-        directory.set_revoked(revoked)?;
+        let mut directory = Self { path: path.to_owned(), master, group, register, _lock: lock };
+        directory.reconcile()?;
         Ok(directory)
     }
 
@@ -153,27 +151,43 @@ impl GroupDirectory {
 
     /// Who has been issued a key, the revoked included.
     pub fn issued(&self) -> &Audience {
-        &self.issued
+        &self.register.issued
+    }
+
+    /// Those of the revoked whom [`Self::sync`] takes back if they are listed again.
+    pub fn left(&self) -> &Audience {
+        &self.register.left
     }
 
     /// Records in `group.pub` that these users are left out of every new file.
     pub fn revoke(&mut self, users: &Audience) -> Result<(), Error> {
-        let parameters = self.master.parameters();
-        if !parameters.scheme().can_revoke() {
-            return Err(Error::usage(
-                "plbe always reaches every user, and cannot revoke; augbe can",
-            ));
-        }
-        let mut revoked = self.group.revoked.clone();
-        revoked.insert_all(users);
-        self.set_revoked(revoked)
+        self.check_can_revoke()?;
+        let mut next = self.register.clone();
+        next.revoked.insert_all(users);
+        next.left.remove_all(users);
+        self.commit(next)
     }
 
     /// Undoes a revocation. These users' old keys then open new files again.
     pub fn reinstate(&mut self, users: &Audience) -> Result<(), Error> {
-        let mut revoked = self.group.revoked.clone();
-        revoked.remove_all(users);
-        self.set_revoked(revoked)
+        let mut next = self.register.clone();
+        next.revoked.remove_all(users);
+        next.left.remove_all(users);
+        self.commit(next)
+    }
+
+    /// Signs a new edition of `group.pub`, after `adjust` has changed its validity or serial number.
+    /// Each later change is valid for as long.
+    pub fn publish(
+        &mut self,
+        now: SystemTime,
+        adjust: impl FnOnce(Edition) -> Edition,
+    ) -> Result<(), Error> {
+        let next = Edition::after(self.register.edition, now);
+        self.commit(Register {
+            edition: Some(adjust(next).at_least(next.serial())),
+            ..self.register.clone()
+        })
     }
 
     /// Gives up the lock, for long work that changes nothing.
@@ -181,16 +195,64 @@ impl GroupDirectory {
         (self.master, self.group)
     }
 
-    pub(super) fn record_issue(&mut self, users: &Audience) -> Result<(), Error> {
-        self.issued.insert_all(users);
-        write_register(&self.path, &self.master, &self.issued, &self.group.revoked)
+    pub(super) fn check_can_revoke(&self) -> Result<(), Error> {
+        match self.master.parameters().scheme().can_revoke() {
+            true => Ok(()),
+            false => {
+                Err(Error::usage("plbe always reaches every user, and cannot revoke; augbe can"))
+            }
+        }
     }
 
-    fn set_revoked(&mut self, revoked: Audience) -> Result<(), Error> {
-        if revoked == self.group.revoked {
-            return Ok(());
+    pub(super) fn record_issue(&mut self, users: &Audience) -> Result<(), Error> {
+        let mut next = self.register.clone();
+        next.issued.insert_all(users);
+        self.commit(next)
+    }
+
+    /// Replacing the register is the transaction. `group.pub` follows from it, if need be at the next use.
+    pub(super) fn commit(&mut self, mut next: Register) -> Result<(), Error> {
+        let is_public_change =
+            next.revoked != self.group.revoked || next.last_given != self.group.last_given;
+        if is_public_change && next.edition <= self.group.edition() {
+            next.edition = Some(Edition::after(self.group.edition(), SystemTime::now()));
         }
-        write_register(&self.path, &self.master, &self.issued, &revoked)?;
+        if next != self.register {
+            next.write(&self.path, self.master.id())?;
+            self.register = next;
+        }
+        self.group.roster = self.register.roster.clone().into();
+        let edition = self.register.edition;
+        let Some(edition) = edition.filter(|_| edition != self.group.edition()) else {
+            return Ok(());
+        };
+        self.rewrite_public_file(edition).map_err(|error| {
+            error.and(format_args!(
+                "the register has the change, and {PUBLIC_FILE} gets it at the group's next use"
+            ))
+        })
+    }
+
+    /// Brings the register and `group.pub` in line. Unless the register is the newer, nobody is let back in.
+    fn reconcile(&mut self) -> Result<(), Error> {
+        let (mut next, published) = (self.register.clone(), self.group.edition());
+        if next.edition < published {
+            tracing::warn!(
+                "the register is older than {PUBLIC_FILE}; the revocations of both now hold, but it \
+                 lacks the keys and addresses that were added since"
+            );
+            // Someone who had left may since have been revoked by name.
+            next.left = Audience::default();
+        }
+        if next.edition <= published {
+            next.revoked.insert_all(&self.group.revoked);
+            (next.edition, next.last_given) =
+                (published, next.last_given.max(self.group.last_given));
+        }
+        self.commit(next)
+    }
+
+    fn rewrite_public_file(&mut self, edition: Edition) -> Result<(), Error> {
         let (path, len) = (self.path.join(PUBLIC_FILE), self.master.parameters().public_key_len());
         let mut output = Output::replacing(&path)?;
         let mut copy = || {
@@ -199,7 +261,7 @@ impl GroupDirectory {
             buffered.flush()
         };
         copy().map_err(keyfade_vault::Error::io("copy", &path))?;
-        self.group = finish_public_file(&self.path, &self.master, output, &revoked)?;
+        self.group = finish_public_file(&self.path, &self.master, output, &self.register, edition)?;
         Ok(())
     }
 }
@@ -243,29 +305,17 @@ fn too_large(what: &str, needed: u64, available: u64, resource: &str) -> Error {
     .with(Remedy::CompareSchemes)
 }
 
-fn write_register(
-    directory: &Path,
-    master: &MasterKey,
-    issued: &Audience,
-    revoked: &Audience,
-) -> Result<(), Error> {
-    let bytes = records::encode(Kind::GroupRegister, master.id(), [issued, revoked]);
-    if bytes.len() > records::MAX_LEN {
-        return Err(Error::damaged("the register would pass the limit of 256 MiB"));
-    }
-    Ok(files::replace(&directory.join(REGISTER), &bytes)?)
-}
-
 /// `output` has the public key already.
 fn finish_public_file(
     directory: &Path,
     master: &MasterKey,
     mut output: Output,
-    revoked: &Audience,
+    register: &Register,
+    edition: Edition,
 ) -> Result<Group, Error> {
-    output
-        .write_all(&records::encode(Kind::Revocations, master.id(), [revoked]))
-        .map_err(Error::writing)?;
+    output.write_all(&Group::revocations(master, register, edition)).map_err(Error::writing)?;
     output.finish(true)?;
-    Group::open(directory.join(PUBLIC_FILE))
+    let mut group = Group::open(directory.join(PUBLIC_FILE))?;
+    group.roster = register.roster.clone().into();
+    Ok(group)
 }

@@ -48,7 +48,7 @@ impl GroupDirectory {
         draft.map_or(Ok(()), |output| output.finish(false))
     }
 
-    /// Writes `USER.key` in `directory` for each user, on all cores. `done` is called after each.
+    /// Writes `USER.key`, or `ADDRESS.key` for a user who has one, in `directory`, on all cores. `done` is called after each.
     pub fn issue_all(
         &mut self,
         users: &Audience,
@@ -59,10 +59,19 @@ impl GroupDirectory {
         self.check_issue(users, directory)?;
         files::create_private_dir(directory)?;
         self.record_issue(users)?;
+        self.write_keys(users, directory, done)
+    }
+
+    pub(super) fn write_keys(
+        &self,
+        users: &Audience,
+        directory: &Path,
+        done: impl Fn() + Sync,
+    ) -> Result<(), Error> {
         let write = |user: User| {
-            let name = match &user {
-                User::Name(name) => key_file_name(name),
-                number => format!("{number}.key"),
+            let name = match (&user, self.group.address_of(&user)?) {
+                (User::Name(name), _) | (_, Some(name)) => key_file_name(name),
+                (number, None) => format!("{number}.key"),
             };
             let draft = self.draft_key(&user, &directory.join(name))?;
             draft.map_or(Ok(()), |output| output.finish(false)).map(|()| done())
@@ -78,11 +87,11 @@ impl GroupDirectory {
     /// [`MasterKey::owner_of`]: keyfade_broadcast::MasterKey::owner_of
     pub fn owner_of(&self, key_file: impl AsRef<Path>) -> Result<Option<User>, Error> {
         let leaked = files::read(key_file.as_ref(), limit_for(key_file.as_ref()))?;
-        let found = self.master.owner_of(&self.group.public, &leaked, &self.issued, entropy()?);
+        let found = self.master.owner_of(&self.group.public, &leaked, self.issued(), entropy()?);
         found.map_err(|error| self.group.explain(error))
     }
 
-    fn check_issue(&self, users: &Audience, place: &Path) -> Result<(), Error> {
+    pub(super) fn check_issue(&self, users: &Audience, place: &Path) -> Result<(), Error> {
         let parameters = self.master.parameters();
         let (mut allowed, mut revoked) = (users.clone(), users.clone());
         allowed.remove_all(&self.group.revoked);

@@ -1,5 +1,5 @@
 //! A group's users from lists, and as people write them: a number, a range such as `10-500`, or an
-//! identity.
+//! identity, which in a numbered group is an address on its roster.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -9,6 +9,7 @@ use keyfade_broadcast::{Audience, Identity, Parameters, User};
 
 use super::directory::GroupDirectory;
 use super::public_file::Group;
+use super::register::Roster;
 use crate::error::{Error, Remedy};
 use crate::list::kind::{Kind, Purpose};
 use crate::list::removals::Removals;
@@ -25,6 +26,12 @@ enum Users {
     /// The same, in a group of named users.
     NumericNames(u32, u32),
     Name(Identity),
+}
+
+/// What decides the meaning of an entry.
+struct Reading<'a> {
+    parameters: Parameters,
+    roster: &'a Roster,
 }
 
 impl Group {
@@ -105,9 +112,9 @@ impl Group {
 
     /// The users in a list of those to issue keys to. A list of nobody is an error.
     pub fn users_in(&self, list: &List) -> Result<Audience, Error> {
-        let (parameters, mut users) = (self.public.parameters(), Audience::default());
-        list.read(self.kind(), Purpose::Admit, |entry| match entry.is_selected {
-            true => Users::parse(parameters, entry.text).map(|listed| listed.add_to(&mut users)),
+        let (reading, mut users) = (self.reading()?, Audience::default());
+        list.read(reading.kind(), Purpose::Admit, |entry| match entry.is_selected {
+            true => reading.listed(entry.text).map(|listed| listed.add_to(&mut users)),
             false => Ok(()),
         })?;
         if users.is_empty() { Err(list.lists_nobody()) } else { Ok(users) }
@@ -117,7 +124,7 @@ impl Group {
     pub fn parse_users(&self, entry: &str) -> Result<Audience, Error> {
         let entry = entry::unquote(entry).map_err(Error::usage)?;
         entry::refuse_run_together(entry).map_err(Error::usage)?;
-        Ok(union([&Users::parse(self.public.parameters(), entry).map_err(Error::usage)?]))
+        Ok(union([&self.reading()?.single(entry).map_err(Error::usage)?]))
     }
 
     /// The users in the rows that the list selects, and those in its other rows. It stops as soon as
@@ -125,8 +132,9 @@ impl Group {
     fn members(&self, list: &List, excluded: &Audience) -> Result<(Audience, Audience), Error> {
         let (parameters, mut recipients) = (self.public.parameters(), 0);
         let (mut selected, mut others) = (Audience::default(), Audience::default());
-        list.read(self.kind(), Purpose::Admit, |entry| {
-            match Users::parse(parameters, entry.text) {
+        let reading = self.reading()?;
+        list.read(reading.kind(), Purpose::Admit, |entry| {
+            match reading.listed(entry.text) {
                 users if !entry.is_selected => users.iter().for_each(|it| it.add_to(&mut others)),
                 Ok(users @ Users::Numbers(..)) => users.add_to(&mut selected),
                 users => {
@@ -147,14 +155,52 @@ impl Group {
     }
 
     fn removals<'a>(&self, list: &'a List) -> Result<Removals<'a, Users>, Error> {
-        Removals::read(list, self.kind(), |entry| Users::parse(self.public.parameters(), entry))
+        let reading = self.reading()?;
+        Removals::read(list, reading.kind(), |entry| match reading.listed(entry) {
+            // Such an entry matches nobody, which the list may allow.
+            Err(_) if reading.has_addresses() && !is_numeric(entry) => Users::parse_names(entry),
+            users => users,
+        })
     }
 
+    fn reading(&self) -> Result<Reading<'_>, Error> {
+        Ok(Reading { parameters: self.public.parameters(), roster: self.roster()? })
+    }
+}
+
+impl Reading<'_> {
     fn kind(&self) -> Kind {
-        match self.public.parameters().scheme().is_identity_based() {
-            true => Kind::Names,
-            false => Kind::Numbers,
+        let has_names = self.parameters.scheme().is_identity_based() || self.has_addresses();
+        if has_names { Kind::Names } else { Kind::Numbers }
+    }
+
+    fn has_addresses(&self) -> bool {
+        !self.roster.entries().is_empty()
+    }
+
+    fn single(&self, entry: &str) -> Result<Users, String> {
+        if !self.has_addresses() || is_numeric(entry) {
+            return Users::parse(self.parameters, entry);
         }
+        let address = entry.parse::<Identity>().map_err(|error| error.to_string())?;
+        let number = self.roster.number_of(&address);
+        let unknown = || format!("{address:?} is not on the group's roster; sync the group first");
+        number.map(|number| Users::Numbers(number, number)).ok_or_else(unknown)
+    }
+
+    /// A list's numbers are more likely its own, such as customer numbers, than those that were given
+    /// out with the addresses.
+    fn listed(&self, entry: &str) -> Result<Users, String> {
+        let users = self.single(entry)?;
+        if let Users::Numbers(first, last) = users
+            && is_numeric(entry)
+            && let Some((address, number)) = self.roster.first_among(first, last)
+        {
+            return Err(format!(
+                "user {number} is {address:?}; list such users by their addresses"
+            ));
+        }
+        Ok(users)
     }
 }
 
@@ -165,9 +211,10 @@ impl GroupDirectory {
     /// error, as is an empty list, unless [`List::allow_unknown`] is set.
     pub fn known_users(&self, list: &List) -> Result<Audience, Error> {
         let removals = self.group.removals(list)?;
-        let is_known = |users: &Users| users.meet(&self.issued) || users.meet(&self.group.revoked);
+        let is_known = |users: &Users| users.meet(self.issued()) || users.meet(&self.group.revoked);
         removals.check(is_known, "has not been issued a key")?;
-        Ok(union(removals.entries()))
+        let is_named = self.master.parameters().scheme().is_identity_based();
+        Ok(union(removals.entries().filter(|it| is_named || matches!(it, Users::Numbers(..)))))
     }
 }
 
@@ -177,12 +224,11 @@ impl Users {
             return Self::parse_names(entry);
         }
         let capacity = parameters.capacity();
-        // Spreadsheets export whole numbers as 17.0.
-        let whole = entry
-            .split_once('.')
-            .filter(|(_, zeros)| ["0", "00"].contains(zeros))
-            .map_or(entry, |(whole, _)| whole);
-        match number(whole).map(|one| one..=one).or_else(|| range(entry)) {
+        match numbers(entry) {
+            None if entry.contains('@') => Err(format!(
+                "{entry:?} is not a user's number; addresses need the register of a group that was \
+                 synced, beside its public file"
+            )),
             None => Err(format!("{entry:?} is not a user's number, or a range such as 10-500")),
             Some(numbers) if numbers.is_empty() => {
                 Err(format!("the range {entry:?} runs backwards"))
@@ -249,6 +295,20 @@ fn union<'a>(entries: impl IntoIterator<Item = &'a Users>) -> Audience {
     let mut audience = Audience::default();
     entries.into_iter().for_each(|users| users.add_to(&mut audience));
     audience
+}
+
+/// Whether a numbered group takes this entry for a number or a range.
+pub(super) fn is_numeric(entry: &str) -> bool {
+    numbers(entry).is_some()
+}
+
+fn numbers(entry: &str) -> Option<RangeInclusive<u32>> {
+    // Spreadsheets export whole numbers as 17.0.
+    let whole = entry
+        .split_once('.')
+        .filter(|(_, zeros)| ["0", "00"].contains(zeros))
+        .map_or(entry, |(whole, _)| whole);
+    number(whole).map(|one| one..=one).or_else(|| range(entry))
 }
 
 /// Word processors turn the hyphen into a dash.

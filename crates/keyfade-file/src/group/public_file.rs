@@ -1,21 +1,38 @@
 //! Encrypting and decrypting with a group's public file.
 
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
-use keyfade_broadcast::{Audience, DecodeError, Label, Prepared, PublicKey, UserKey};
-use keyfade_core::encoding::Kind;
+use keyfade_broadcast::{
+    Audience, DecodeError, GroupId, Identity, Label, MasterKey, Prepared, PublicKey, User, UserKey,
+};
+use keyfade_core::encoding::{Kind, Reader, read_whole};
+use keyfade_core::hash;
+use keyfade_identity::{Edition, SignedEdition};
+use keyfade_vault::files;
 
+use super::register::{Register, Roster};
 use super::{records, stream};
-use crate::error::{Error, ErrorKind, entropy};
+use crate::error::{Error, ErrorKind, entropy, refuse_expired};
 use crate::file_names::PUBLIC_FILE;
 
 /// A `group.pub`: the public key, and who had been revoked when the file was written.
+///
+/// Before you encrypt with it, check that it is not [stale](crate::Editions).
 #[derive(Debug)]
 pub struct Group {
     path: PathBuf,
     pub(super) public: PublicKey,
     pub(super) revoked: Audience,
+    /// As in the register, which may be lost or restored while this file is not.
+    pub(super) last_given: u32,
+    /// With the hash of what it signs.
+    signed: Option<(SignedEdition, [u8; 32])>,
+    /// Addresses are private, so they come from the register, if that lies beside this file.
+    pub(super) roster: OnceLock<Arc<Roster>>,
 }
 
 impl Group {
@@ -23,7 +40,7 @@ impl Group {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let reading = || keyfade_vault::Error::io("read", path);
-        let mut file = keyfade_vault::files::open(path)?;
+        let mut file = files::open(path)?;
         if !file.metadata().map_err(reading())?.is_file() {
             return Err(Error::usage(format_args!(
                 "{path:?} cannot be a pipe, because a group's public key is read in parts; save it \
@@ -47,8 +64,24 @@ impl Group {
         file.seek(SeekFrom::Start(key_len))
             .and_then(|_| file.take(records::MAX_LEN as u64).read_to_end(&mut rest))
             .map_err(reading())?;
-        let [revoked] = records::decode(Kind::Revocations, public.id(), &rest).map_err(damaged)?;
-        Ok(Self { path: path.to_owned(), public, revoked })
+        Self::with_revocations(path, public, &rest).map_err(|error| damaged(error).into())
+    }
+
+    /// Its serial number and dates, unless an earlier release wrote it.
+    pub fn edition(&self) -> Option<Edition> {
+        self.signed.as_ref().map(|(signed, _)| signed.edition())
+    }
+
+    /// The address under which [`GroupDirectory::sync`](super::GroupDirectory::sync) gave a user its
+    /// number. Only the group's register knows it, so that must lie beside this file.
+    pub fn address_of(&self, user: &User) -> Result<Option<&Identity>, Error> {
+        let &User::Number(number) = user else { return Ok(None) };
+        Ok(self.roster()?.first_among(number, number).map(|(address, _)| address))
+    }
+
+    /// Every such address with its user's number, in the order of the addresses.
+    pub fn addresses(&self) -> Result<&[(Identity, u32)], Error> {
+        self.roster().map(Roster::entries)
     }
 
     /// The public key, which knows nothing of revocation.
@@ -61,13 +94,15 @@ impl Group {
         &self.revoked
     }
 
-    /// Streams `input` into a file for those of `audience` who are not revoked.
+    /// Streams `input` into a file for those of `audience` who are not revoked. It fails if this
+    /// file has expired by the system's clock.
     pub fn encrypt(
         &self,
         audience: &Audience,
         input: impl Read,
         output: impl Write,
     ) -> Result<(), Error> {
+        self.check_unexpired(SystemTime::now())?;
         let mut audience = audience.clone();
         audience.remove_all(&self.revoked);
         // The header is shortest if the recipients fill whole rows. If even that is too long, stop now.
@@ -88,6 +123,7 @@ impl Group {
         input: impl Read,
         output: impl Write,
     ) -> Result<(), Error> {
+        self.check_unexpired(SystemTime::now())?;
         if let Some(user) = self.revoked.iter().find(|user| prepared.audience().contains(user)) {
             return Err(Error::usage(format_args!(
                 "user {user} is revoked; make it leave the audience"
@@ -136,6 +172,58 @@ impl Group {
         Err(failure)
     }
 
+    pub(crate) fn check_unexpired(&self, now: SystemTime) -> Result<(), Error> {
+        refuse_expired("the group's public file", self.edition(), now)
+    }
+
+    /// The edition's publisher, and the hash of the revocations that it signs.
+    pub(crate) fn signed_by(&self) -> Option<([u8; 16], [u8; 32])> {
+        self.signed.as_ref().map(|(signed, contents)| (signed.publisher(), *contents))
+    }
+
+    pub(super) fn roster(&self) -> Result<&Roster, Error> {
+        if let Some(roster) = self.roster.get() {
+            return Ok(roster);
+        }
+        let directory = files::parent(&self.path);
+        let register = (self.last_given > 0).then(|| Register::read(directory, self.public.id()));
+        let roster = match register {
+            None => Arc::default(),
+            Some(Err(keyfade_vault::Error::Io { cause, .. }))
+                if matches!(cause.kind(), NotFound | PermissionDenied) =>
+            {
+                Arc::default()
+            }
+            Some(register) => register?.roster,
+        };
+        Ok(self.roster.get_or_init(|| roster))
+    }
+
+    /// What follows the public key in the file.
+    pub(super) fn revocations(
+        master: &MasterKey,
+        register: &Register,
+        edition: Edition,
+    ) -> Vec<u8> {
+        let (revoked, last_given) =
+            (register.revoked.to_bytes(), register.last_given.to_be_bytes());
+        let signed =
+            master.publisher().sign(edition, &contents(master.id(), &revoked, &last_given));
+        records::encode(Kind::Revocations, master.id(), &[&revoked, &last_given, signed.as_bytes()])
+    }
+
+    fn with_revocations(path: &Path, public: PublicKey, bytes: &[u8]) -> Result<Self, DecodeError> {
+        let ([revoked], later) = records::decode(Kind::Revocations, public.id(), bytes)?;
+        let (mut last_given, mut signed) = (0, None);
+        if let Some([number, edition]) = later {
+            let contents = contents(public.id(), revoked, number);
+            signed = Some((SignedEdition::from_bytes(edition, &contents)?, contents));
+            last_given = read_whole(number, Reader::u32)?;
+        }
+        let (revoked, roster) = (Audience::from_bytes(revoked)?, OnceLock::new());
+        Ok(Self { path: path.to_owned(), public, revoked, last_given, signed, roster })
+    }
+
     /// Says which file is at fault.
     pub(super) fn explain(&self, error: keyfade_broadcast::Error) -> Error {
         use keyfade_broadcast::Error::{Damaged, Forged, Io, NotRecipient};
@@ -147,6 +235,10 @@ impl Group {
             error => error.into(),
         }
     }
+}
+
+fn contents(group: GroupId, revoked: &[u8], last_given: &[u8]) -> [u8; 32] {
+    hash::short("group-edition", &[group.as_bytes(), revoked, last_given])
 }
 
 /// What anyone can read from the start of a group's file.

@@ -1,13 +1,13 @@
 //! Whole files with a default key, beside the `age` crate alone.
 
 use std::io::{self, Read};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use keyfade_file::{Encrypted, Key, KeyOptions, Keys, Recipients, Selection, Window};
+use keyfade_file::{Afterwards, Encrypted, Key, KeyOptions, Keys, Recipients, Selection, Window};
 
 use super::{Benchmark, Measurement};
 use crate::Result;
-use crate::measure::median_cpu;
+use crate::measure::{median_cpu, process_cpu};
 
 const LARGE: usize = 256 << 20;
 const WINDOW: Duration = Duration::from_secs(30 * 86_400);
@@ -21,6 +21,7 @@ pub(super) fn benchmarks() -> Vec<Benchmark> {
         Benchmark::new("file/small/decrypt-0-cold", || small(0)),
         Benchmark::new("file/small/decrypt-10k-cold", || small(10_000)).heavy(),
         Benchmark::new("file/small/decrypt-100k-cold", || small(100_000)).heavy(),
+        Benchmark::new("file/read-once/folder-300", || folder(300)),
     ]
 }
 
@@ -88,4 +89,25 @@ fn small(punctures: u32) -> Result<Measurement> {
     recipients.encrypt(now - WINDOW / 2, &b"a small file"[..], &mut file)?;
     let cpu = median_cpu(15, || decrypt(&directory, now, &file))?;
     Ok(Measurement::of(cpu, directory.path().join("key").metadata()?.len() as usize))
+}
+
+/// Opening a read-once key, and decrypting and forgetting files of 10 kB that share one interval.
+fn folder(count: usize) -> Result<Measurement> {
+    let (scratch, now) = (tempfile::tempdir()?, SystemTime::now());
+    let (directory, mut recipients) = (scratch.path().join("key"), Recipients::default());
+    let key = KeyOptions::new(Window::Of(WINDOW)).read_once(true).create(&directory, now)?;
+    recipients.push(key.recipient().clone());
+    drop(key);
+    let inputs = Vec::from_iter((0..count).map(|it| scratch.path().join(format!("{it}.age"))));
+    for path in &inputs {
+        recipients.encrypt(now, io::repeat(7).take(10_000), std::fs::File::create(path)?)?;
+    }
+
+    let (cpu, start) = (process_cpu(), Instant::now());
+    let keys = Keys::open(&[directory], now, &mut |_| Err(io::Error::other("no passphrase")))?;
+    let results =
+        keys.decrypt_into(&inputs, scratch.path().join("out"), Afterwards::AsEachKeySays, || ())?;
+    let (cpu, wall) = (process_cpu() - cpu, Some(start.elapsed()));
+    results.into_iter().find_map(|result| result.error).map_or(Ok(()), Err)?;
+    Ok(Measurement { cpu, wall, bytes: None })
 }

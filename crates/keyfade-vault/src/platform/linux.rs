@@ -37,6 +37,12 @@ pub fn sync_contents(file: &File) -> io::Result<()> {
     file.sync_data()
 }
 
+/// Makes all that was written to a directory's filesystem survive a power cut. For thousands of files
+/// this is far quicker than a sync of each.
+pub fn sync_filesystem(directory: &File) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(directory)?)
+}
+
 /// Breaks a TCP connection whose data goes unacknowledged for so long.
 pub fn limit_retransmission(socket: impl AsFd, limit: Duration) -> io::Result<()> {
     Ok(sockopt::set_tcp_user_timeout(socket, limit.as_millis() as u32)?)

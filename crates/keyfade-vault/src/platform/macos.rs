@@ -50,6 +50,12 @@ pub fn sync_contents(file: &File) -> io::Result<()> {
     sync(file)
 }
 
+/// The first call hands every file to its drive, and the second empties that drive's cache.
+pub fn sync_filesystem(directory: &File) -> io::Result<()> {
+    rustix::fs::sync();
+    sync(directory)
+}
+
 pub fn limit_retransmission(socket: impl AsFd, limit: Duration) -> io::Result<()> {
     /// From `<netinet/tcp.h>`. It counts in seconds.
     const TCP_RXT_CONNDROPTIME: c_int = 0x80;

@@ -2,13 +2,16 @@ mod fetch;
 mod issue;
 mod list;
 mod revoke;
+mod sync;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use keyfade_authority::{AuthorityOptions, Issuer, PUBLIC_FILE, Register, Service};
+use keyfade_file::Editions;
 use keyfade_identity::{Identity, Periods, Scheme};
 
+use super::editions::{self, Publish};
 use crate::failure::Failure;
 use crate::listeners;
 use crate::{runtime, streams, terminal, units};
@@ -23,10 +26,14 @@ pub(crate) enum Command {
     Invite(Invite),
     /// Issue no more keys to a member, or to each of a list
     Revoke(revoke::Arguments),
+    /// Invite and revoke members, so that the register matches today's list
+    Sync(sync::Arguments),
     /// Show the members, or every key issued
     List(list::Arguments),
     /// Add a new master key, signed by the old one
     Rotate(Rotate),
+    /// Sign a new edition of authority.pub, perhaps with an expiry
+    Publish(Publish),
     /// Let members fetch their keys
     Serve(Serve),
     /// Enrol with an authority, or bring your key file up to date
@@ -51,6 +58,9 @@ pub(crate) struct Init {
     /// Only start a new register, without members or revocations, in an authority that lost its own
     #[arg(long, conflicts_with_all = ["scheme", "period", "passphrase"])]
     lost_register: bool,
+    /// Only accept a register from a backup, once you have repeated the revocations that it lacks
+    #[arg(long, conflicts_with_all = ["scheme", "period", "passphrase", "lost_register"])]
+    restored_register: bool,
 }
 
 #[derive(clap::Args)]
@@ -64,6 +74,9 @@ pub(crate) struct Invite {
     /// How long the invitation can be used
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = units::parse_duration)]
     valid_for: Duration,
+    /// Enrol one more device, and keep the member's others working
+    #[arg(long)]
+    another_device: bool,
     /// Let the member fetch periods from this time on [default: when it joined]
     #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
     since: Option<SystemTime>,
@@ -102,12 +115,24 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
         Command::Revoke(arguments) => revoke::run(arguments),
         Command::List(arguments) => list::run(arguments),
         Command::Rotate(arguments) => rotate(arguments),
+        Command::Sync(arguments) => sync::run(arguments),
+        Command::Publish(arguments) => publish(&arguments),
         Command::Serve(arguments) => serve(arguments),
         Command::Fetch(arguments) => fetch::run(arguments),
     }
 }
 
-fn init(Init { output, scheme, period, passphrase, lost_register }: Init) -> Result<(), Failure> {
+fn init(arguments: Init) -> Result<(), Failure> {
+    let Init { output, scheme, period, passphrase, lost_register, restored_register } = arguments;
+    if restored_register {
+        match Register::open(output)?.accept_restored()? {
+            true => tracing::warn!(
+                "the register is from before a theft, so every member needs a new invitation"
+            ),
+            false => tracing::info!("the register is in force, with the credentials of its time"),
+        }
+        return Ok(());
+    }
     if lost_register {
         Register::create(output)?;
         tracing::warn!("nobody is revoked now, and every member needs a new invitation");
@@ -141,13 +166,28 @@ fn invite(arguments: Invite) -> Result<(), Failure> {
     let output = streams::output(arguments.output.as_deref(), true)?;
     let (mut register, expires) =
         (Register::open(&arguments.directory)?, now + arguments.valid_for);
-    let invitation = register.invite(identity, now, expires)?;
+    let devices = register.member(identity, now)?.map_or(0, |member| member.devices);
+    let invitation = match arguments.another_device {
+        true => register.invite_device(identity, now, expires)?,
+        false => register.invite(identity, now, expires)?,
+    };
     arguments.since.map(|since| register.allow_since(identity, since)).transpose()?;
     streams::write(output, invitation.to_text().as_ref())?;
     tracing::info!(
         "whoever uses this first, before {}, becomes {identity:?}; send it privately",
         units::time(expires)
     );
+    if devices > 0 && !arguments.another_device {
+        tracing::info!("using it shuts out the member's other devices; --another-device would not");
+    }
+    Ok(())
+}
+
+fn publish(arguments: &Publish) -> Result<(), Failure> {
+    let (mut issuer, now) = (open(&arguments.directory)?, SystemTime::now());
+    issuer.publish(now, |edition| arguments.adjust(edition))?;
+    editions::announce(issuer.authority().edition(), &arguments.directory.join(PUBLIC_FILE));
+    editions::note_own(Editions::default().check_authority(issuer.authority(), now));
     Ok(())
 }
 
@@ -157,6 +197,7 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
         true => issuer.rotate_stolen(scheme)?,
         false => issuer.rotate(scheme, now)?,
     }
+    editions::note_own(Editions::default().check_authority(issuer.authority(), now));
     let latest = issuer.authority().latest();
     tracing::info!(
         "master key {} ({}) is in force: back the directory up, have members fetch, and give \

@@ -1,3 +1,5 @@
+mod folder;
+
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -10,10 +12,10 @@ use crate::{hints, streams, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The file to decrypt [default: standard input]
+    /// The file to decrypt [default: standard input]; with --into, any files and folders
     #[arg(value_name = "IN")]
-    input: Option<PathBuf>,
-    /// A key directory, a member's key file, or an age identities file; - is standard input
+    input: Vec<PathBuf>,
+    /// A key directory, a member's key file, an SSH key or an age identities file; - is standard input
     #[arg(short, long, value_name = "KEY")]
     identity: Vec<PathBuf>,
     /// The group.pub, for a file that is for a group; -i then names a user's key
@@ -31,22 +33,37 @@ pub(crate) struct Arguments {
     /// Replace OUT even with --forget or a read-once key, whose earlier output cannot be made again
     #[arg(long, requires = "output")]
     force: bool,
+    #[command(flatten)]
+    folder: folder::Options,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    if let Some(path) = &arguments.group {
-        let keys = user_keys(&arguments.identity)?;
-        let (group, input) = (Group::open(path)?, streams::input(arguments.input.as_deref())?);
-        let mut output = streams::output(arguments.output.as_deref(), true)?;
-        group.decrypt(&keys, input, &mut output)?;
-        return Ok(output.finish(false)?);
-    }
     let afterwards = match (arguments.forget, arguments.keep) {
         (true, _) => Afterwards::Forget,
         (_, true) => Afterwards::Keep,
         _ => Afterwards::AsEachKeySays,
     };
-    let file = Encrypted::new(streams::input(arguments.input.as_deref())?)?;
+    if let Some(directory) = &arguments.folder.into {
+        return folder::run(
+            &arguments.input,
+            &arguments.identity,
+            directory,
+            afterwards,
+            &arguments.folder,
+        );
+    }
+    if arguments.input.len() > 1 || arguments.folder.is_used() {
+        return Err(Failure::usage("several files, --remove and --json need --into and a folder"));
+    }
+    let input = arguments.input.first().map(PathBuf::as_path);
+    if let Some(path) = &arguments.group {
+        let keys = user_keys(&arguments.identity)?;
+        let (group, input) = (Group::open(path)?, streams::input(input)?);
+        let mut output = streams::output(arguments.output.as_deref(), true)?;
+        group.decrypt(&keys, input, &mut output)?;
+        return Ok(output.finish(false)?);
+    }
+    let file = Encrypted::new(streams::input(input)?)?;
     let output = streams::output(arguments.output.as_deref(), true)?;
     let output = if arguments.force { output.force() } else { output };
     let (now, ask) = (SystemTime::now(), &mut terminal::ask_passphrase);

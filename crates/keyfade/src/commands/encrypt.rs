@@ -1,23 +1,22 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use keyfade_file::group::Group;
 use keyfade_file::{ErrorKind, Recipients, openpgp};
 
-use super::Names;
-use super::lists::GroupAudience;
+use super::lists::AudienceLists;
+use super::{Names, editions};
 use crate::failure::Failure;
 use crate::{streams, terminal};
 
 // clap waives `requires` if the required option conflicts with one that is given. So an option that
 // conflicts with --to or -R must also conflict with the options that require those.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("for").required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("for").required(true).multiple(true).arg("members"))]
 pub(crate) struct Arguments {
     /// The file to encrypt [default: standard input]
     #[arg(value_name = "IN")]
     input: Option<PathBuf>,
-    /// A keyfade or age recipient
+    /// A keyfade or age recipient, or an SSH public key
     #[arg(short, long, group = "for")]
     recipient: Vec<String>,
     /// A file of recipients, one to a line; - is standard input
@@ -57,13 +56,21 @@ pub(crate) struct Arguments {
         conflicts_with_all = ["recipient", "recipients_file", "identity", "passphrase", "to", "authority", "at", "signer", "tag", "armor"]
     )]
     group: Option<PathBuf>,
-    #[command(flatten)]
-    audience: GroupAudience,
+    #[command(flatten, next_help_heading = "Lists, for a group or an authority")]
+    audience: AudienceLists,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let (mut recipients, now) = (Recipients::default(), SystemTime::now());
-    arguments.names.recipients(now)?.into_iter().for_each(|name| recipients.add_name(name));
+    let listed = match (&arguments.group, &arguments.names.authority) {
+        (Some(_), _) => Vec::new(),
+        (None, authority) => arguments.audience.names(authority.is_some())?,
+    };
+    arguments
+        .names
+        .recipients(&listed, now)?
+        .into_iter()
+        .for_each(|name| recipients.add_name(name));
     arguments.recipient.iter().try_for_each(|text| recipients.add(text))?;
     for path in &arguments.identity {
         recipients.add_identity_with(path, &mut terminal::ask_passphrase).map_err(|error| {
@@ -83,7 +90,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     recipients.set_armor(arguments.armor);
 
     let group = arguments.group.as_ref().map(|path| {
-        let group = Group::open(path)?;
+        let group = editions::current_group(path, now)?;
         let audience = arguments.audience.read(&group)?;
         Ok::<_, Failure>((group, audience))
     });
@@ -103,5 +110,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         Some((group, audience)) => group.encrypt(&audience, input, &mut output)?,
         None => recipients.encrypt(now, input, &mut output)?,
     }
-    Ok(output.finish(false)?)
+    // The sender may now delete the plaintext, as a mail server does.
+    Ok(output.finish(arguments.output.is_some())?)
 }

@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use indicatif::ProgressIterator;
-use keyfade_file::{Coverage, ErrorKind, Key, Selection, Summary};
+use keyfade_file::{Coverage, Envelopes, ErrorKind, Key, Selection, Summary};
 
 use crate::failure::Failure;
-use crate::report::print_line;
+use crate::report::{print_line, printable};
 use crate::{process, streams, terminal, units};
-
-const MAX_JOURNAL_LEN: usize = 1 << 30;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -19,7 +17,7 @@ pub(crate) struct Arguments {
     /// The key's directory
     #[arg(short, long, value_name = "DIR")]
     identity: PathBuf,
-    /// Encrypted files to forget, with every copy of them
+    /// Age or sops files to forget, with every copy of them
     #[arg(value_name = "FILE", groups = ["what", "alone"])]
     files: Vec<PathBuf>,
     /// Forget each FILE by its header, even if the rest is damaged; an intact copy goes with it
@@ -72,7 +70,7 @@ pub(crate) fn run(mut arguments: Arguments) -> Result<(), Failure> {
     }
     let (mut selection, mut named, mut consequence) = (Selection::default(), Vec::new(), None);
     if let Some(path) = &arguments.journal {
-        selection = key.select_journal(&keyfade_vault::files::read(path, MAX_JOURNAL_LEN)?)?;
+        selection = key.select_journal(&streams::journal(path)?)?;
         consequence = Some(describe_journal(&key, &key.summarise(&selection)));
     } else if arguments.files.is_empty() {
         let before = arguments.before.map(|end| SystemTime::UNIX_EPOCH..end);
@@ -95,6 +93,9 @@ pub(crate) fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let now = SystemTime::now();
     selection.add(key.select_expired(now).believed().clone());
     process::with_spinner("forgetting", || key.forget(&selection))?;
+    if selection.is_empty() {
+        key.warn_of_backups();
+    }
     key.expire(now);
     for file in named {
         tracing::info!("forgot {:?}", file.path);
@@ -114,6 +115,7 @@ fn expire(mut key: Key, arguments: &Arguments) -> Result<(), Failure> {
     if let Some(end) = key.summarise(selection).expired_before {
         let verb = if arguments.dry_run.is_some() { "would erase" } else { "erased" };
         tracing::info!("{verb} every file dated before {}", units::time(end));
+        arguments.dry_run.is_none().then(|| key.warn_of_backups());
     }
     if let Some(time) = expiry.believed_from().filter(|_| !arguments.yes) {
         tracing::info!(
@@ -136,11 +138,12 @@ fn select_files<'a>(
 ) -> Result<Vec<Named<'a>>, Failure> {
     let mut selected = Vec::new();
     for path in paths.iter().progress() {
-        let file = streams::encrypted(path)?;
-        let named = Named { path, other_readers: file.other_readers([key.recipient()]) };
-        match if header_only { key.select_header(file) } else { key.select_file(file) } {
-            Ok(file) => {
-                selection.add(file);
+        let (named, file) = Named::open(path, key)?;
+        match file
+            .try_each(|it| if header_only { key.select_header(it) } else { key.select_file(it) })
+        {
+            Ok(parts) => {
+                parts.into_iter().for_each(|part| selection.add(part));
                 selected.push(named);
             }
             Err(error) if is_gone(&error) => named.report_gone(&error),
@@ -211,11 +214,10 @@ fn list<'a>(
     total: usize,
 ) -> Result<(), Failure> {
     for path in others {
-        let file = streams::encrypted(path)?;
-        let named = Named { path, other_readers: file.other_readers([key.recipient()]) };
-        match key.coverage(selection, &file) {
-            Ok(Coverage::Whole) => going.push(named),
-            Ok(Coverage::Partial) => tracing::warn!(
+        let (named, file) = Named::open(path, key)?;
+        match file.try_each(|part| key.coverage(selection, &part)) {
+            Ok(parts) if parts.iter().all(|part| *part == Coverage::Whole) => going.push(named),
+            Ok(parts) if parts.iter().any(|part| *part != Coverage::Untouched) => tracing::warn!(
                 "{path:?} would stay readable: it has another stanza for this key, with other tags \
                  or another date; forget it by name"
             ),
@@ -225,14 +227,19 @@ fn list<'a>(
         }
     }
     for file in &going {
-        print_line(file.path.to_string_lossy().replace(char::is_control, "?"))?;
+        print_line(printable(file.path))?;
         file.warn_of_other_readers();
     }
     tracing::info!("{} of {total} files would be forgotten; nothing has changed", going.len());
     Ok(())
 }
 
-impl Named<'_> {
+impl<'a> Named<'a> {
+    fn open(path: &'a Path, key: &Key) -> Result<(Self, Envelopes<'static>), Failure> {
+        let file = streams::envelopes(path).map_err(|error| Failure::from(error).in_file(path))?;
+        Ok((Self { path, other_readers: file.other_readers(key.recipient()) }, file))
+    }
+
     fn report_gone(&self, why: &keyfade_file::Error) {
         tracing::info!("{:?} is gone already: {why}", self.path);
         self.warn_of_other_readers();

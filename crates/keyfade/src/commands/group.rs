@@ -1,12 +1,17 @@
 mod init;
+mod sync;
 mod trace;
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use indicatif::ProgressBar;
+use keyfade_broadcast::User;
+use keyfade_file::Editions;
 use keyfade_file::group::{GroupDirectory, PUBLIC_FILE};
 use serde_json::json;
 
+use super::editions::{self, Publish};
 use super::group_report::entries;
 use super::lists::{Safeguards, Table};
 use crate::failure::Failure;
@@ -25,6 +30,10 @@ pub(crate) enum Command {
     /// Leave users out of every file made with the new group.pub
     #[command(override_usage = "keyfade group revoke [OPTIONS] <DIR> <USER|--list <FILE>>")]
     Revoke(Revoke),
+    /// Issue keys and revoke users, so that the group matches today's list
+    Sync(sync::Arguments),
+    /// Sign a new edition of group.pub, perhaps with an expiry
+    Publish(Publish),
     /// Show who has been issued a key, and who is revoked
     List(List),
     /// Name a user whose key is in a pirate decoder, or in a leaked key file
@@ -37,7 +46,7 @@ struct Users {
     /// The group's directory
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// A number from 1, a range such as 10-500, or an identity
+    /// A number from 1, a range such as 10-500, or an identity or address
     #[arg(id = "one", value_name = "USER", group = "whom")]
     user: Option<String>,
     /// A file of such users, one to a line or in a spreadsheet's column
@@ -82,6 +91,8 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
         Command::Init(arguments) => init::run(arguments),
         Command::Issue(arguments) => issue(arguments),
         Command::Revoke(arguments) => revoke(arguments),
+        Command::Sync(arguments) => sync::run(arguments),
+        Command::Publish(arguments) => publish(&arguments),
         Command::List(arguments) => list(arguments),
         Command::Trace(arguments) => trace::run(arguments),
     }
@@ -119,7 +130,12 @@ fn revoke(Revoke { users, undo, safeguards }: Revoke) -> Result<(), Failure> {
         None => directory.group().parse_users(entry)?,
     };
     let mut active = named.clone();
-    active.remove_all(directory.group().revoked());
+    // One who has only left must still be revoked by name, or a later sync would take it back.
+    let mut settled = directory.group().revoked().clone();
+    if !undo {
+        settled.remove_all(directory.left());
+    }
+    active.remove_all(&settled);
     let mut keyless = active.clone();
     keyless.remove_all(directory.issued());
     if users.list.is_none() && keyless == named {
@@ -151,7 +167,21 @@ fn list(List { directory, json }: List) -> Result<(), Failure> {
     let (mut issued, revoked) = (directory.issued().clone(), directory.group().revoked());
     issued.remove_all(revoked);
     for (standing, users) in [("issued", &issued), ("revoked", revoked)] {
-        for entry in entries(users) {
+        let mut users = users.clone();
+        for (address, number) in directory.group().addresses()? {
+            let (user, address) = (User::Number(*number), address.as_str());
+            match (users.remove(&user), json) {
+                (false, _) => {}
+                (_, true) => print_line(json!({
+                    "users": user.to_string(),
+                    "address": address,
+                    "standing": standing,
+                    "left": directory.left().contains(&user),
+                }))?,
+                (_, false) => print_line(format_args!("{standing:<9}{number:<11}{address}"))?,
+            }
+        }
+        for entry in entries(&users) {
             match json {
                 true => print_line(json!({"users": entry, "standing": standing}))?,
                 false => print_line(format_args!("{standing:<9}{entry}"))?,
@@ -161,12 +191,25 @@ fn list(List { directory, json }: List) -> Result<(), Failure> {
     Ok(())
 }
 
+fn publish(arguments: &Publish) -> Result<(), Failure> {
+    let mut directory = open(&arguments.directory)?;
+    directory.publish(SystemTime::now(), |edition| arguments.adjust(edition))?;
+    editions::announce(directory.group().edition(), &arguments.directory.join(PUBLIC_FILE));
+    note_edition(&directory);
+    Ok(())
+}
+
+fn note_edition(directory: &GroupDirectory) {
+    editions::note_own(Editions::default().check_group(directory.group(), SystemTime::now()));
+}
+
 fn announce_revocations(directory: &GroupDirectory, path: &Path) {
     tracing::info!(
         "{} revoked in all; only senders who have the new {:?} know that",
         units::count(directory.group().revoked().len() as usize, "user"),
         path.join(PUBLIC_FILE)
     );
+    note_edition(directory);
 }
 
 fn open(path: &Path) -> Result<GroupDirectory, Failure> {

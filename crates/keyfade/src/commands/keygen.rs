@@ -62,7 +62,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
         _ => tracing::info!("files never expire"),
     }
     tracing::info!(
-        "a backup of this key with its anchor can still read what the key forgets later"
+        "a plain copy of this key can still read what the key forgets later; use `keyfade backup`"
     );
     print_line(key.recipient())
         .map_err(|failure| failure.and("the key is made, and its recipient.txt has the recipient"))

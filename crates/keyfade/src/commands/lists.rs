@@ -1,6 +1,7 @@
 //! The arguments of the commands that read lists of people.
 
 mod audience;
+mod sync;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -8,7 +9,8 @@ use std::path::Path;
 use keyfade_file::Remedy;
 use keyfade_file::list::List;
 
-pub(super) use self::audience::{AudienceLists, GroupAudience};
+pub(super) use self::audience::AudienceLists;
+pub(super) use self::sync::Roster;
 use crate::failure::Failure;
 use crate::hints::hint;
 use crate::terminal;

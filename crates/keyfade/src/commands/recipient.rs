@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     let Some(directory) = &arguments.directory else {
-        let names = arguments.names.recipients(SystemTime::now())?;
+        let names = arguments.names.recipients(&[], SystemTime::now())?;
         return names.iter().try_for_each(|name| print_line(name_recipient_text(name)));
     };
     let key = (directory.is_dir())

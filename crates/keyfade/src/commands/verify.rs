@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let authority = keyfade_file::read_authority(&arguments.authority)?;
+    let authority = super::editions::current_authority(&arguments.authority, SystemTime::now())?;
     let signature = read_signature(&arguments.signature)?;
     let message = streams::message(arguments.input.as_deref())?;
     let time = arguments.at.unwrap_or_else(SystemTime::now);

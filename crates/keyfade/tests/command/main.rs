@@ -1,11 +1,15 @@
 //! The `keyfade` command, run as a user would run it.
 
 mod authority;
+mod backups;
 mod crash;
 mod deploys;
 mod devices;
+mod editions;
+mod evidence;
 mod faults;
 mod files;
+mod folders;
 mod frozen_stores;
 mod groups;
 mod impostor;
@@ -19,6 +23,7 @@ mod names;
 mod operations;
 mod overload;
 mod quic;
+mod rosters;
 mod routes;
 #[path = "../support/mod.rs"]
 mod support;

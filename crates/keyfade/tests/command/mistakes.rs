@@ -218,6 +218,10 @@ fn no_option_is_silently_ignored() {
             "decrypt --group g",
             "decrypt --group g -i k --forget",
             "decrypt -i k --force",
+            "decrypt -i k --remove file",
+            "decrypt -i k --into d -o o file",
+            "encrypt --authority a --to ann --except e",
+            "inspect --none-opens file",
             "forget -i k --tag t --header-only",
             "forget -i k --expired --header-only",
             "forget -i k --expired --tag t",
@@ -230,6 +234,8 @@ fn no_option_is_silently_ignored() {
     );
     for line in lines {
         let ran = scratch.run(&format!("setsid -w keyfade {line}"), b"");
-        assert!(ran.code == 2 && ran.stderr.contains("--help"), "{line}: {ran:?}");
+        let is_explained =
+            ["--help", " needs ", " need --"].iter().any(|it| ran.stderr.contains(it));
+        assert!(ran.code == 2 && is_explained, "{line}: {ran:?}");
     }
 }

@@ -107,5 +107,10 @@ fn the_timer_erases_a_passphrase_key_after_a_long_gap() {
         scratch.run(&format!("setsid -w env {variable} faketime -f {when} {command}"), b"")
     };
     assert!(!run("+0").ends(0, "not yet erased").stderr.contains("erased every"));
-    run("+25h").ends(0, "erased every file");
+    scratch.run("env KEYFADE_PASSPHRASE_FILE=config/keyfade/name.passphrase keyfade backup -i key -o spare", b"").ends(0, "");
+    run("+25h").ends(0, "erased every file").ends(0, "still reads");
+    let refresh = unit.lines().rev().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+    scratch
+        .run(&format!("setsid -w env {} {refresh}", value("Environment=")), b"")
+        .ends(0, "refreshed");
 }

@@ -40,11 +40,15 @@ for file in passphrase README.md {notes,tip,letter}.txt {contract,report}.pdf ma
 
 /// Returns what the guide printed.
 fn follow(guide: &str, preparation: &str) -> String {
+    follow_and(guide, preparation, "")
+}
+
+fn follow_and(guide: &str, preparation: &str, afterwards: &str) -> String {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let text = fs::read_to_string(root.join(guide)).unwrap().replace("\\\n", "");
     let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let commands: Vec<_> = blocks.flat_map(str::lines).filter_map(as_script).collect();
-    let mut script = format!("{PRELUDE}{preparation}\n{}\n", commands.join("\n"));
+    let mut script = format!("{PRELUDE}{preparation}\n{}\n{afterwards}\n", commands.join("\n"));
     let free = PORTS.map(|_| fixed_port().to_string());
     // In two passes, since a free port may contain a printed one.
     for (index, port) in PORTS.iter().enumerate() {
@@ -118,7 +122,12 @@ fn files() {
     let preparation = "echo 'word: swordfish' >config.yaml
         gpg -q --batch --passphrase '' --quick-generate-key alice@example.com ed25519
         signer=$(gpg -K --with-colons | awk -F: '/^fpr/ {print $10}')";
-    assert!(follow("docs/files.md", preparation).contains("word: swordfish"));
+    let printed =
+        follow_and("docs/files.md", preparation, "cmp tips/tip.txt tip.txt; cat evidence.json");
+    assert!(
+        printed.contains("word: swordfish") && printed.contains(r#""opens":false"#),
+        "{printed}"
+    );
 }
 
 #[test]
@@ -133,4 +142,39 @@ fn groups() {
         printf '#!/bin/sh\nkeyfade decrypt -i 3.key --group shows/group.pub' >sandbox; chmod +x sandbox"#;
     let printed = follow("docs/groups.md", preparation);
     assert!(printed.contains("\n150\n") && printed.ends_with("\n3\n"), "{printed}");
+}
+
+#[test]
+fn backups() {
+    let afterwards = "KEYFADE_PASSPHRASE_FILE=new-passphrase keyfade inspect new-key";
+    assert!(
+        follow_and("docs/backups.md", "echo word >new-passphrase", afterwards)
+            .contains("usb/spare")
+    );
+}
+
+#[test]
+fn mail() {
+    let guide = include_str!("../../../../docs/mail.md");
+    let recipe = guide.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    // procmail takes the home directory from the account, unless it is told another.
+    let preparation = format!(
+        "cat >.procmailrc <<'END'\n{recipe}END
+        procmail() {{ command procmail -m HOME=$HOME $2; }}
+        mkdir .cargo; ln -s \"$(dirname \"$(command -v keyfade)\")\" .cargo/bin
+        printf 'From: a@example.com\\nSubject: Hello\\n\\nFrom here, with love\\n\\n' >message.eml
+        status=0; procmail -m ~/.procmailrc <message.eml || status=$?; test $status = 75"
+    );
+    let afterwards = "cmp Maildir/new/* message.eml; rmdir spool; keyfade inspect mail-key";
+    assert!(follow_and("docs/mail.md", &preparation, afterwards).contains("punctures:          1"));
+}
+
+#[test]
+fn rosters() {
+    let preparation = r#"printf 'Name,Email,Team,Status\nAnn,ann@example.com,legal,active\n' >staff.csv
+        cp staff.csv tomorrow.csv; echo Bob,bob@example.com,sales,active >>staff.csv; cp staff.csv subscribers.csv
+        printf '#!/bin/sh\nkeyfade decrypt -i keys/bob@example.com.key --group shows/group.pub' >sandbox; chmod +x sandbox"#;
+    let printed = follow("docs/rosters.md", preparation);
+    assert!(printed.contains("text\nleaves   bob@example.com\n"), "{printed}");
+    assert!(printed.ends_with("text\nbob@example.com\n"), "{printed}");
 }

@@ -6,12 +6,15 @@ mod cluster;
 mod deploys;
 mod devices;
 mod disk_faults;
+mod expiry;
 mod gnupg;
 mod guides;
 mod namespaces;
 mod observers;
 mod redis;
 mod redis_model;
+mod sops;
+mod ssh;
 mod store;
 #[path = "../support/mod.rs"]
 mod support;

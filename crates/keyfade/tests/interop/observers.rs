@@ -55,11 +55,17 @@ fn a_capture_shows_standard_quic_0_rtt() {
 #[test]
 fn systemd_accepts_the_units() {
     let scratch = Scratch::new();
-    for (unit, kind) in
-        [("keyfade-serve", "service"), ("keyfade-serve", "socket"), ("keyfade-keeper", "service")]
-    {
+    for (unit, kind) in [
+        ("keyfade-serve", "service"),
+        ("keyfade-serve", "socket"),
+        ("keyfade-keeper", "service"),
+        ("keyfade-authority", "service"),
+        ("keyfade-fetch", "service"),
+        ("keyfade-fetch", "timer"),
+        ("keyfade-expire", "service"),
+    ] {
         let path = format!("{}/../../contrib/systemd/{unit}@.{kind}", env!("CARGO_MANIFEST_DIR"));
-        let text = fs::read_to_string(path).unwrap();
+        let text = fs::read_to_string(path).unwrap().replace("%h/.cargo", "/usr/local");
         let installed = text.replace("/usr/local/bin/keyfade", env!("CARGO_BIN_EXE_keyfade"));
         fs::write(scratch.path(&format!("{unit}@.{kind}")), installed).unwrap();
         let verify = format!("systemd-analyze verify ./{unit}@web.{kind}");

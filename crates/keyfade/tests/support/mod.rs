@@ -75,6 +75,25 @@ impl Scratch {
         Ran { code: output.status.code().unwrap(), stdout: output.stdout, stderr }
     }
 
+    /// Runs `keyfade` with no input.
+    pub(crate) fn keyfade(&self, arguments: &str) -> Ran {
+        self.run(&format!("keyfade {arguments}"), b"")
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// The names in a directory, in order.
+    pub(crate) fn names_in(&self, directory: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(directory)).into_iter().flatten();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names
+    }
+
     /// Makes a file key in the directory `name`, and returns its recipient.
     pub(crate) fn keygen(&self, name: &str, options: &str) -> String {
         self.run(&format!("keyfade keygen -o {name} {options}"), b"")

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use keyfade_authority::{Fetch, Invitation, read_authority, write_authority};
+use keyfade_file::Editions;
 use keyfade_identity::Authority;
 
 use crate::failure::Failure;
@@ -12,7 +13,7 @@ pub(crate) struct Arguments {
     /// The authority's service, as HOST:PORT
     #[arg(value_name = "ADDR")]
     address: String,
-    /// Its authority.pub, which is brought up to date after a rotation
+    /// Its authority.pub, which is brought up to date
     #[arg(long, value_name = "FILE")]
     authority: PathBuf,
     /// Enrol with this invitation; later fetches need none
@@ -73,8 +74,10 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     })
 }
 
-/// Stores a rotation. An outdated file is harmless, unless it still trusts a stolen master key.
+/// Stores a rotation or an edition. An outdated file is harmless, unless it still trusts a stolen master key.
 fn update(path: &Path, known: &Authority, new: &Authority) -> Result<(), Failure> {
+    // Even if this copy cannot be updated, other copies on this machine are then known to be old.
+    let _ = Editions::default().check_authority(new, SystemTime::now());
     if new == known {
         return Ok(());
     }
@@ -84,6 +87,7 @@ fn update(path: &Path, known: &Authority, new: &Authority) -> Result<(), Failure
     let is_theft = stolen(new) > stolen(known);
     let change = match is_theft {
         true => "the authority's master key was stolen and has been replaced",
+        false if new.latest() == known.latest() => "the authority has a new edition",
         false => "the authority has a new master key",
     };
     let written = match path.is_file() {

@@ -56,7 +56,7 @@ fn print_member(member: &Member, json: bool) -> Result<(), Failure> {
         member.latest_period.map(|period| period.end().map_or("forever".into(), units::time));
     match json {
         true => print_line(
-            json!({"identity": identity, "standing": standing, "since": since, "keys_until": until}),
+            json!({"identity": identity, "standing": standing, "since": since, "keys_until": until, "devices": member.devices, "left": member.has_left}),
         ),
         false => {
             print_line(member_row([standing, &since, until.as_deref().unwrap_or("-"), identity]))

@@ -35,7 +35,8 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let Arguments { undo, ref safeguards, .. } = arguments;
     let (changing, settled): (Vec<_>, Vec<_>) = named_members(&arguments, &register, now)?
         .into_iter()
-        .partition(|member| (member.standing == Standing::Revoked) == undo);
+        // One who has only left must still be revoked by name, or a later sync would take it back.
+        .partition(|member| (member.standing == Standing::Revoked) == undo || member.has_left);
     for Member { identity, .. } in &settled {
         match undo {
             true => tracing::warn!("{identity:?} was not revoked"),

@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use keyfade_broadcast::{Audience, Entropy, Outcome, Scheme, Tracer, User, Verdict};
-use keyfade_file::group::{Decoder, GroupDirectory};
+use keyfade_broadcast::{Audience, Entropy, MasterKey, Outcome, Scheme, Tracer, User, Verdict};
+use keyfade_file::group::{Decoder, Group, GroupDirectory, PUBLIC_FILE};
 
 use crate::commands::lists::AudienceLists;
 use crate::failure::Failure;
@@ -14,7 +14,7 @@ use crate::units;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("evidence").required(true))]
 pub(crate) struct Arguments {
-    /// The group's directory
+    /// The group's directory; for a decoder in plbe or augbe, its group.pub alone is enough
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// A shell command that reads a file on standard input and writes its plaintext
@@ -56,29 +56,59 @@ struct Questioning {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let directory = super::open(&arguments.directory)?;
-    let scheme = directory.group().public_key().parameters().scheme();
+    let (group, master) = keys(&arguments)?;
+    let scheme = group.public_key().parameters().scheme();
     if arguments.revoke && !scheme.can_revoke() {
         return Err(Failure::usage(format_args!("{scheme} cannot revoke")));
     }
+    // A fault in the roster must not turn up only after hours of queries.
+    group.addresses()?;
     let (accused, ending) = match (arguments.decoder, arguments.key) {
         (Some(command), _) => {
             let decoder = decoder(command, &arguments.questioning)?;
-            let verdict =
-                question(directory, decoder, &arguments.questioning, &arguments.audience)?;
+            let (settings, lists) = (&arguments.questioning, &arguments.audience);
+            let verdict = question(&group, master.as_ref(), decoder, settings, lists)?;
             let ending = summarise(&verdict, scheme);
             (verdict.accused, ending)
         }
-        (_, key_file) => (vec![owner(directory, &key_file.unwrap_or_default())?], Ok(())),
+        (_, key_file) => (
+            vec![owner(super::open(&arguments.directory)?, &key_file.unwrap_or_default())?],
+            Ok(()),
+        ),
     };
     // An accusation stands even if the trace could not be finished.
-    accused.iter().try_for_each(print_line)?;
+    for user in &accused {
+        print_line(group.address_of(user)?.map_or(user.to_string(), ToString::to_string))?;
+    }
     if arguments.revoke && !accused.is_empty() {
         let mut directory = super::open(&arguments.directory)?;
         directory.revoke(&Audience::from_iter(accused))?;
         super::announce_revocations(&directory, &arguments.directory);
     }
     ending
+}
+
+/// The master key stays out of this process, which runs the pirate's program, unless the scheme needs it.
+fn keys(
+    Arguments { directory: path, decoder, revoke, .. }: &Arguments,
+) -> Result<(Group, Option<MasterKey>), Failure> {
+    let public_file = if path.is_dir() { path.join(PUBLIC_FILE) } else { path.clone() };
+    if path.is_dir() && !public_file.exists() {
+        super::open(path)?;
+    }
+    let group = Group::open(public_file)?;
+    let scheme = group.public_key().parameters().scheme();
+    let needs_master = decoder.is_some() && scheme.can_trace() && !scheme.traces_publicly();
+    if !path.is_dir() && (needs_master || decoder.is_none() || *revoke) {
+        return Err(Failure::usage(
+            "only a decoder in plbe or augbe can be traced from group.pub alone, and without --revoke; name the group's directory",
+        ));
+    }
+    if !needs_master {
+        return Ok((group, None));
+    }
+    let (master, group) = super::open(path)?.into_keys();
+    Ok((group, Some(master)))
 }
 
 fn owner(directory: GroupDirectory, key_file: &Path) -> Result<User, Failure> {
@@ -100,17 +130,18 @@ fn decoder(command: OsString, settings: &Questioning) -> Result<Decoder, Failure
 }
 
 fn question(
-    directory: GroupDirectory,
+    group: &Group,
+    master: Option<&MasterKey>,
     mut decoder: Decoder,
     settings: &Questioning,
     lists: &AudienceLists,
 ) -> Result<Verdict, Failure> {
-    let (master, group) = directory.into_keys();
-    let tracer = Tracer::new(&master, group.public_key())?;
+    let public = group.public_key();
+    let tracer = master.map_or_else(|| Tracer::public(public), |key| Tracer::new(key, public))?;
     let tracer = settings.false_accusation.into_iter().fold(tracer, Tracer::false_accusation);
     let tracer = settings.success_rate.into_iter().fold(tracer, Tracer::success_rate);
     let tracer = settings.max_queries.into_iter().fold(tracer, Tracer::max_queries);
-    let audience = lists.read(&group)?;
+    let audience = lists.read(group)?;
 
     let style = ProgressStyle::with_template("{spinner} {pos} queries in {elapsed}")
         .map_err(Failure::other)?;

@@ -1,15 +1,15 @@
 //! File keys, recipients and age files. Inspecting erases nothing, and is no use of the key.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
 use data_encoding::HEXLOWER;
-use keyfade_file::{Encrypted, ErrorKind, Key, Recipient, Recipients, Window};
+use keyfade_file::{Backup, Envelopes, Key, Recipient, Recipients, Window};
 use serde_json::json;
 
+use super::evidence::{self, Trial};
 use crate::failure::Failure;
-use crate::report::Report;
+use crate::report::{Report, printable};
 use crate::{terminal, units};
 
 pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failure> {
@@ -61,6 +61,19 @@ pub(super) fn describe_key(report: &mut Report, path: &Path) -> Result<(), Failu
         ),
     };
     report.add("expiry", text, json!({"expiry": state}));
+
+    let backups = key.backups()?;
+    for backup in &backups {
+        let state = if backup.is_current() { "up to date" } else { "behind the key" };
+        report.add("backup", format!("{}, {state}", printable(backup.path())), json!({}));
+    }
+    let row =
+        |it: &Backup| json!({"path": it.path().to_string_lossy(), "current": it.is_current()});
+    report.add(
+        "backups",
+        backups.len(),
+        json!({"backups": Vec::from_iter(backups.iter().map(row))}),
+    );
     Ok(())
 }
 
@@ -86,7 +99,7 @@ pub(super) fn describe_recipients(report: &mut Report, path: &Path) -> Result<()
 
 pub(super) fn describe_file(
     report: &mut Report,
-    file: Encrypted<impl Read>,
+    file: Envelopes<'_>,
     identity: Option<&Path>,
 ) -> Result<(), Failure> {
     report.add("kind", "an encrypted file", json!({"kind": "file", "recipients": []}));
@@ -98,8 +111,9 @@ pub(super) fn describe_file(
         rows.push(json!({"key_id": id, "dated": [start, end], "tags": tags}));
         report.add("for key", format!("{id}, dated {start} to {end}, with {tags} tags"), json!({}));
     }
-    super::names::describe_addresses(report, &file.addresses());
-    let others = file.other_recipients();
+    let addresses = Vec::from_iter(file.files().iter().flat_map(|part| part.addresses()));
+    super::names::describe_addresses(report, &addresses);
+    let others = Vec::from_iter(file.files().iter().flat_map(|part| part.other_recipients()));
     let text = if others.is_empty() {
         "none".into()
     } else {
@@ -109,37 +123,18 @@ pub(super) fn describe_file(
 
     let Some(identity) = identity else { return Ok(()) };
     if identity.exists() && !identity.is_dir() {
-        return super::names::describe_readability(report, identity, &file.addresses());
+        return super::names::describe_readability(report, identity, &addresses);
     }
-    let mut key = Key::open(identity, &mut terminal::ask_passphrase)?;
-    key.notice_clock(SystemTime::now());
-    key.unlock();
-    let ours = labels.iter().filter(|label| label.key_id() == key.recipient().key_id());
-    let expiry = ours.filter_map(|label| key.expiry_of(label.dated().start)).max();
-    let (until, others) = (expiry.map(units::time), file.other_readers([key.recipient()]));
-    let (text, status) = match key.select_file(file) {
-        Ok(_) if expiry.is_some_and(|expiry| expiry <= SystemTime::now()) => (
-            "the file has expired and is refused, but the key has yet to erase it".into(),
-            json!({"status": "expired", "erased": false}),
-        ),
-        Ok(_) => {
-            let text = format!("readable until {}", until.as_deref().unwrap_or("it is forgotten"));
-            report.add("status", text, json!({"status": "readable", "readable_until": until}));
-            return Ok(());
-        }
-        Err(error) => (
-            error.to_string(),
-            match error.kind() {
-                ErrorKind::Forgotten => json!({"status": "forgotten"}),
-                ErrorKind::Expired => json!({"status": "expired", "erased": true}),
-                ErrorKind::Replaced => json!({"status": "replaced"}),
-                ErrorKind::NotForKey => json!({"status": "not-for-key"}),
-                ErrorKind::Damaged => json!({"status": "damaged"}),
-                _ => return Err(error.into()),
-            },
-        ),
-    };
-    report.add("status", others.map_or(text.clone(), |it| format!("{text}; {it}")), status);
+    let Trial { status, text, mut fields, refusal } = Trial::of(&evidence::open(identity)?, file);
+    refusal.filter(|_| status == "failed").map_or(Ok(()), Err)?;
+    fields["status"] = json!(status);
+    report.add("status", text, fields);
+    Ok(())
+}
+
+pub(super) fn describe_backup(report: &mut Report, path: &Path) -> Result<(), Failure> {
+    report.add("kind", "a backup of a key for files", json!({"kind": "backup"}));
+    describe_recipient(report, &Recipient::of_backup(path)?);
     Ok(())
 }
 

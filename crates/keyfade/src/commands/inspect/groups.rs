@@ -16,6 +16,7 @@ pub(super) fn describe_group(report: &mut Report, path: &Path) -> Result<(), Fai
     report.add("kind", "a group", json!({"kind": "group"}));
     describe(report, group.public_key());
     report.add("revoked", group.revoked().len(), json!({"revoked": group.revoked().len()}));
+    crate::commands::editions::describe(report, group.edition());
     Ok(())
 }
 

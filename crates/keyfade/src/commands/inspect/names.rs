@@ -5,7 +5,7 @@ use keyfade_file::{ErrorKind, MemberKeys, read_authority};
 use keyfade_identity::Address;
 use serde_json::{Value, json};
 
-use crate::commands::read_signature;
+use crate::commands::{editions, read_signature};
 use crate::failure::Failure;
 use crate::report::Report;
 use crate::units;
@@ -19,6 +19,7 @@ pub(super) fn describe_authority(report: &mut Report, path: &Path) -> Result<(),
     report.add("periods", text, json!({"period_s": length.map(|length| length.as_secs())}));
     let current = authority.periods().at(SystemTime::now());
     report.add("current period", current, json!({"current_period": units::period_json(current)}));
+    editions::describe(report, authority.edition());
     let mut rows = Vec::new();
     for generation in authority.generations() {
         let (number, scheme) = (generation.number(), generation.scheme());

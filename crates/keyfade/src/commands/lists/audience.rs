@@ -5,29 +5,17 @@
 
 use std::path::{Path, PathBuf};
 
-use keyfade_broadcast::Audience;
+use keyfade_broadcast::{Audience, Identity};
 use keyfade_file::group::Group;
 use keyfade_file::list::List;
 
 use super::{Condition, narrow, parse_condition};
 use crate::failure::Failure;
 
-/// The audience of `encrypt --group`.
-// clap waives a requirement that conflicts with another argument, so the conflicts are repeated here.
-#[derive(clap::Args)]
-#[command(next_help_heading = "To a group")]
-#[command(mut_group("AudienceLists", |lists| lists.requires("group").conflicts_with_all(NOT_FOR_GROUPS)))]
-pub(in crate::commands) struct GroupAudience {
-    #[command(flatten)]
-    lists: AudienceLists,
-}
-
-const NOT_FOR_GROUPS: [&str; 5] = ["recipient", "recipients_file", "identity", "passphrase", "to"];
-
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("any_list").multiple(true).args(["members", "except"]))]
 pub(in crate::commands) struct AudienceLists {
-    /// A list of the audience: numbers, ranges (10-500) or identities [default: all who are not revoked]
+    /// A list of the audience: numbers, ranges (10-500) or identities [default: all of a group who are not revoked]
     #[arg(long, value_name = "FILE")]
     members: Option<PathBuf>,
     /// A list of users to leave out; may be repeated
@@ -50,13 +38,19 @@ pub(in crate::commands) struct AudienceLists {
     allow_unknown: bool,
 }
 
-impl GroupAudience {
-    pub(in crate::commands) fn read(&self, group: &Group) -> Result<Audience, Failure> {
-        self.lists.read(group)
-    }
-}
-
 impl AudienceLists {
+    /// The members as an authority's names. Without an authority there must be no list.
+    pub(in crate::commands) fn names(&self, has_authority: bool) -> Result<Vec<Identity>, Failure> {
+        if !self.except.is_empty() {
+            return Err(Failure::usage("--except needs --group"));
+        }
+        let Some(path) = &self.members else { return Ok(Vec::new()) };
+        if !has_authority {
+            return Err(Failure::usage("--members needs --group or --authority"));
+        }
+        Ok(narrow(List::open(path)?, self.column.as_ref(), &self.conditions).identities()?)
+    }
+
     pub(in crate::commands) fn read(&self, group: &Group) -> Result<Audience, Failure> {
         let members = self.members.as_ref().map(List::open).transpose()?;
         let except = self.except.iter().map(List::open).collect::<Result<Vec<_>, _>>()?;
