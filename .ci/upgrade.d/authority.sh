@@ -50,7 +50,7 @@ run "$new" encrypt --authority org/authority.pub --to ann --to bob --to cat --to
 start service "$new" authority serve org --listen "$address"
 run "$old" "${fetch[@]}" -o dan.key
 # The released fetch stores the keys without their edition.
-cmp org.pub <(head -1 org/authority.pub)
+cmp org.pub <(tail -1 org/authority.pub)
 run "$old" "${fetch[@]}" --invitation bob.invitation -o bob.key
 run "$new" "${fetch[@]}" --invitation cat.invitation -o cat.key
 run "$new" "${fetch[@]}" -o ann.key

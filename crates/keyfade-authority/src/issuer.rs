@@ -214,8 +214,12 @@ impl Issuer {
         Ok(())
     }
 
-    /// Notices a new edition or a rotation by another process, even one that failed to write the public key.
+    /// Notices a replaced register, a new edition, and a rotation by another process, even one that failed
+    /// to write the public key.
     pub(crate) fn refresh(&mut self) -> Result<(), Error> {
+        if self.register.is_replaced() {
+            self.register = Register::open_for(&self.directory, self.authority())?;
+        }
         if self.file_marks != file_marks(&self.directory) {
             let stored = self.lock()?;
             let mut secret = decode(&stored, &self.directory)?;

@@ -29,6 +29,8 @@ const VOID: &str = "DELETE FROM credentials; UPDATE invitations SET expires_at =
 pub struct Register {
     database: Connection,
     path: PathBuf,
+    /// The file as it was opened. Another may have been moved into its place since.
+    opened: std::fs::Metadata,
     authority: AuthorityId,
     periods: Periods,
     /// How many master keys the authority had when this was opened, and how many of them were stolen.
@@ -130,7 +132,7 @@ impl Register {
     }
 
     /// Invites an identity, in place of any earlier invitation. Using it voids the credentials
-    /// of all the member's other devices.
+    /// that the member has now.
     pub fn invite(
         &mut self,
         identity: &Identity,
@@ -208,6 +210,10 @@ impl Register {
         Ok(self.select_members("WHERE identity = ?2", Some(identity), now)?.pop())
     }
 
+    pub(crate) fn is_replaced(&self) -> bool {
+        !self.path.metadata().is_ok_and(|status| files::is_same(&status, &self.opened))
+    }
+
     pub(crate) fn refuse_revoked(&self, identity: &Identity) -> Result<(), Error> {
         unless_revoked(&self.database, identity).map_err(|cause| failure(&self.path, cause))?
     }
@@ -216,6 +222,7 @@ impl Register {
         let path = directory.join(FILE_NAME);
         // An absolute path cannot be taken for a URI.
         let absolute = path.canonicalize().map_err(|cause| lost(&path).caused_by(cause))?;
+        let opened = absolute.metadata().map_err(|cause| lost(&path).caused_by(cause))?;
         let connect = || {
             let database =
                 Connection::open_with_flags(absolute, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
@@ -227,7 +234,7 @@ impl Register {
         let database = connect().map_err(|cause| failure(&path, cause))?;
         let stolen = authority.generations().iter().filter(|it| it.is_stolen()).count() as u8;
         let (periods, master_keys) = (authority.periods(), authority.latest().number());
-        Ok(Self { database, path, authority: authority.id(), periods, master_keys, stolen })
+        Ok(Self { database, path, opened, authority: authority.id(), periods, master_keys, stolen })
     }
 
     fn select_members(
@@ -304,6 +311,8 @@ fn add_invitation(
     if !adds_device {
         let replace = "UPDATE invitations SET expires_at = 0 WHERE identity = ?";
         change.prepare_cached(replace)?.execute([identity.as_str()])?;
+        let supersede = "UPDATE credentials SET is_superseded = 1 WHERE identity = ?";
+        change.prepare_cached(supersede)?.execute([identity.as_str()])?;
     }
     let mut insert = change.prepare_cached("INSERT INTO invitations VALUES (?, ?, ?, NULL, ?)")?;
     insert.execute((digest, identity.as_str(), seconds(expires), adds_device)).map(|_| Ok(()))

@@ -13,7 +13,7 @@ use keyfade_core::encoding::{Kind, Reader, fields, read_whole, secret_object};
 use keyfade_core::time::WallTime;
 use keyfade_vault::{KeyDirectory, files};
 
-use crate::backup_list::{self, BEFORE_RESTORE, Backup, UNFINISHED};
+use crate::backup_list::{self, Backup, DUE, UNFINISHED};
 use crate::error::{Error, Remedy};
 use crate::file_names::{BACKUP_FILE, RECIPIENT_FILE};
 use crate::journal::{self, Dated, Journal};
@@ -37,7 +37,7 @@ pub struct Restore {
 
 impl Key {
     /// Makes a backup in `directory`, under the key's passphrase, or brings the one there up to date.
-    /// An interrupted call can be repeated.
+    /// A new one leaves the others behind, since they do not know of it. An interrupted call can be repeated.
     ///
     /// # Errors
     ///
@@ -56,7 +56,13 @@ impl Key {
             // The key must know of a copy before the copy exists.
             let index = known.unwrap_or(backups.len());
             if known.is_none() {
+                // A key that is restored from any backup must know of all the others.
+                backups
+                    .iter_mut()
+                    .filter(|it| it.version != UNFINISHED)
+                    .for_each(|it| it.version = DUE);
                 backups.push(Backup::new(path.clone(), UNFINISHED));
+                files::create_private_dir(&path)?;
                 backup_list::write(key.path(), &backups)?;
             }
             key.write_backup(&path, exists, &backups, now)?;
@@ -148,8 +154,8 @@ impl Restore {
         })?;
         let place = place_of(path)?;
         backups.retain(|backup| backup.path() != place);
-        backups.push(Backup::new(place, BEFORE_RESTORE));
-        backups.iter_mut().for_each(|backup| backup.version = BEFORE_RESTORE);
+        backups.push(Backup::new(place, DUE));
+        backups.iter_mut().for_each(|backup| backup.version = DUE);
         // After an interrupted refresh, the backup's journal is ahead of its key.
         let journal = journal::stored(path, &state.recipient)?;
         Ok(Self { stored, state, made_at, backups, journal, anchor_file: None })

@@ -18,8 +18,8 @@ const MAX_LEN: usize = 1 << 20;
 pub(crate) type Version = [u8; 16];
 /// The first attempt to make the backup did not finish, so it may or may not exist.
 pub(crate) const UNFINISHED: Version = [0; 16];
-/// The backup was made of the key that this one was restored from.
-pub(crate) const BEFORE_RESTORE: Version = [0xff; 16];
+/// The backup is of the key that this one was restored from, or lacks the name of a later backup.
+pub(crate) const DUE: Version = [0xff; 16];
 
 /// A backup that a key remembers.
 #[derive(Clone, Debug, PartialEq, Eq)]

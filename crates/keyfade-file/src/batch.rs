@@ -4,6 +4,7 @@
 //! its interval.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 
 use data_encoding::HEXLOWER;
@@ -28,6 +29,27 @@ pub struct Received {
     pub output: Option<PathBuf>,
     /// Why it was not simply read. The kinds are those of [`Keys::decrypt`].
     pub error: Option<Error>,
+    /// The input as it was opened.
+    input: Option<(PathBuf, Metadata)>,
+}
+
+impl Received {
+    /// Deletes the encrypted file if it was read, now or before. If its name has since been given to
+    /// another file, or it has changed, it stays.
+    pub fn remove_input(&self) -> Result<(), Error> {
+        let is_read = self.error.as_ref().is_none_or(Error::is_duplicate);
+        let Some((path, opened)) = self.input.as_ref().filter(|_| is_read) else { return Ok(()) };
+        let mark = |status: &Metadata| (status.len(), status.modified().ok());
+        let is_unchanged =
+            |now: Metadata| files::is_same(&now, opened) && mark(&now) == mark(opened);
+        if opened.is_file()
+            && path != Path::new(files::STDIN)
+            && path.metadata().is_ok_and(is_unchanged)
+        {
+            fs::remove_file(path).map_err(keyfade_vault::Error::io("remove", path))?;
+        }
+        Ok(())
+    }
 }
 
 /// A stanza that one of the keys, named by its place, is to forget.
@@ -68,13 +90,18 @@ impl Keys {
         let mut batch = Batch { keys: &self, directory, afterwards, written, held_back };
         let mut results = Vec::new();
         for input in inputs {
-            let mut punctures = Vec::new();
-            let received = batch.receive(input.as_ref(), &mut punctures).unwrap_or_else(|error| {
+            let (path, mut punctures, mut input) = (input.as_ref(), Vec::new(), None);
+            let received = files::open(path).map_err(Error::from).and_then(|file| {
+                input = file.metadata().ok().map(|status| (path.to_owned(), status));
+                batch.receive(path, file, &mut punctures)
+            });
+            let (output, error) = received.unwrap_or_else(|error| {
                 batch
                     .held_back
                     .extend(punctures.iter().filter(|_| error.kind() == ErrorKind::Local));
-                Received { output: None, error: Some(error) }
+                (None, Some(error))
             });
+            let received = Received { output, error, input };
             results.push((received, punctures));
             progress();
         }
@@ -131,9 +158,14 @@ impl Keys {
 }
 
 impl Batch<'_> {
-    /// Fills `punctures` as soon as the file's header has opened.
-    fn receive(&mut self, input: &Path, punctures: &mut Vec<Puncture>) -> Result<Received, Error> {
-        let (keys, file) = (self.keys, Encrypted::new(files::open(input)?)?);
+    /// Returns the output and any remark on it. It fills `punctures` as soon as the header has opened.
+    fn receive(
+        &mut self,
+        input: &Path,
+        file: File,
+        punctures: &mut Vec<Puncture>,
+    ) -> Result<(Option<PathBuf>, Option<Error>), Error> {
+        let (keys, file) = (self.keys, Encrypted::new(file)?);
         let Unlocked { file_key, opened } = match keys.unlock(&file) {
             Ok(unlocked) => unlocked,
             Err(error) => return Err(keys.explain(error, file)),
@@ -164,7 +196,7 @@ impl Batch<'_> {
         if let Some(others) = others.filter(|_| !punctures.is_empty() && error.is_none()) {
             tracing::warn!("{input:?} is forgotten here, but {others}");
         }
-        Ok(Received { output, error })
+        Ok((output, error))
     }
 }
 

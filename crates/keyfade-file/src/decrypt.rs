@@ -151,7 +151,7 @@ fn commit(
     payload: PayloadHash,
     output: Output,
 ) -> Result<(), Error> {
-    output.sync()?;
+    output.sync().and_then(|()| output.await_reader())?;
     for (key, _) in &mut forgetting {
         if key.relock()?
             && let Err(error) = key.state.unwrap(stanzas)

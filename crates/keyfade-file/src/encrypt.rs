@@ -88,6 +88,11 @@ impl Recipients {
     pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let file = files::read(path, typed_text::MAX_FILE_LEN)?;
+        if str::from_utf8(&file).is_ok_and(|text| text.lines().any(ssh::PrivateKey::starts_with)) {
+            return Err(Error::usage(format_args!(
+                "{path:?} is a private key; name its public key"
+            )));
+        }
         let (text, signature) = typed_text::split_signatures(&file);
         if !signature.is_empty() {
             tracing::warn!("{path:?} is signed, but no signer was named, so that was not checked");

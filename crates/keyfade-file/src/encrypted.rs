@@ -298,11 +298,17 @@ pub(crate) fn rewritten_as_utf16() -> Error {
     .with(Remedy::WriteToFile)
 }
 
+/// What the journal keeps of a payload that was authenticated, and whose plaintext went nowhere.
+pub(crate) fn unread(payload: &PayloadHash) -> PayloadHash {
+    keyfade_core::hash::short("unread-payload", &[payload])
+}
+
 /// Adds to the `refusal` of a forgotten file whether its payload is one of those that the key has
 /// `read` under the same header.
 pub(crate) fn compare_payload(refusal: Error, payload: PayloadHash, read: &[PayloadHash]) -> Error {
     match read {
         [] => refusal,
+        _ if read.contains(&unread(&payload)) && !read.contains(&payload) => refusal,
         _ if read.contains(&payload) => Error::duplicate(refusal.kind()),
         _ => Error::new(
             ErrorKind::Replaced,

@@ -33,7 +33,8 @@ impl<'a> Envelopes<'a> {
         };
         input.take(MAX_SOPS_LEN).read_to_end(&mut bytes).map_err(reading)?;
         let metadata = sops::metadata(&bytes).filter(|_| bytes.len() as u64 <= MAX_SOPS_LEN);
-        let sops::Metadata { age_files, has_other_keys } = metadata.ok_or(not_age)?;
+        let sops::Metadata { age_files, has_other_keys } = metadata
+            .ok_or_else(|| not_age.and("nor is it a sops file that holds only its own age keys"))?;
         if age_files.len() > MAX_ENVELOPES {
             return Err(Error::damaged("the sops file is past the limit of 1,024 recipients"));
         }

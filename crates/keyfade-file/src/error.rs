@@ -110,7 +110,7 @@ impl Error {
         self.remedy
     }
 
-    /// Whether the file is forgotten because an exact copy of it was read, or forgotten by name.
+    /// Whether the file is forgotten because an exact copy of it was decrypted.
     pub fn is_duplicate(&self) -> bool {
         self.is_duplicate
     }

@@ -1,17 +1,22 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use keyfade_core::encoding::Kind;
 use keyfade_core::text;
 use keyfade_vault::{files, platform};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use subtle::ConstantTimeEq;
 use tempfile::TempPath;
 use zeroize::Zeroizing;
 
 use crate::error::{Error, ErrorKind, Remedy};
+
+const READER_WAIT: Duration = Duration::from_secs(2);
+const READER_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
 
 /// Where a result goes. A file appears whole at [`Self::finish`], or not at all.
 #[derive(Debug)]
@@ -168,6 +173,25 @@ impl Output {
         }
     }
 
+    /// If it is a pipe, fails if its reader leaves without taking everything. A reader that is still
+    /// there after the wait is trusted, since it may be waiting for this process to end.
+    pub(crate) fn await_reader(&self) -> Result<(), Error> {
+        if !self.file.metadata().map_err(Error::writing)?.file_type().is_fifo() {
+            return Ok(());
+        }
+        let is_unread = || rustix::io::ioctl_fionread(&self.file).is_ok_and(|len| len > 0);
+        let start = Instant::now();
+        while is_unread() && start.elapsed() < READER_WAIT {
+            // A pipe without a reader reports an error, whatever events are asked for.
+            let mut pipe = [PollFd::new(&self.file, PollFlags::empty())];
+            let has_left = poll(&mut pipe, Some(&READER_POLL)).is_ok_and(|ready| ready > 0);
+            if has_left && is_unread() {
+                return Err(Error::writing(io::ErrorKind::BrokenPipe.into()));
+            }
+        }
+        Ok(())
+    }
+
     /// Replaces no other contents, unless it was [forced](Self::force).
     pub(crate) fn keep_existing(&mut self) {
         if self.existing == Existing::Replaced {
@@ -268,6 +292,7 @@ fn holds_a_key(path: &Path) -> bool {
         "# keyfade journal",
         "keyfade-server-",
         "keyfade-authority-",
+        "keyfade-edition-",
     ];
     let is_key = |line: &[u8]| {
         labels.iter().any(|label| line.starts_with(label.as_bytes()))

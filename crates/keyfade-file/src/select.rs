@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::time::SystemTime;
 
-use crate::encrypted::Encrypted;
+use crate::encrypted::{Encrypted, unread};
 use crate::error::{Error, ErrorKind};
 use crate::journal;
 use crate::key::Key;
@@ -57,7 +57,7 @@ impl Key {
             opened => opened?,
         };
         let (_, payload) = file.decrypt_and_hash(&opened[0].file_key, io::sink())?;
-        Ok(Selection::of_stanzas(&self.state, &opened, Some(payload)))
+        Ok(Selection::of_stanzas(&self.state, &opened, Some(unread(&payload))))
     }
 
     /// Selects the file that a header belongs to, whatever follows it here. Anyone can copy the

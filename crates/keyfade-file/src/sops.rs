@@ -14,12 +14,13 @@ pub(crate) struct Metadata {
     pub(crate) has_other_keys: bool,
 }
 
-/// `None` unless `file` is a sops file with an age recipient.
+/// `None` unless `file` is a sops file with an age recipient. An archive or a mail that has one inside is
+/// not, since forgetting that part would pass for forgetting the whole.
 pub(crate) fn metadata(file: &[u8]) -> Option<Metadata> {
-    let text = format!("\n{}", String::from_utf8_lossy(file).trim_start_matches('\u{feff}'));
+    let text = str::from_utf8(file).ok().filter(|text| !text.contains('\0'))?;
+    let text = format!("\n{}", text.trim_start_matches('\u{feff}'));
     let section = &text[SECTIONS.iter().filter_map(|start| text.find(start)).min()?..];
     let parts = Vec::from_iter(section.split(BEGIN));
-    // An age file under any other name is a value of the user's, and another file than this one.
     let is_data_key = |before: &str| {
         before
             .trim_end_matches(|c: char| c.is_whitespace() || "\"'`:=|-".contains(c))
@@ -33,5 +34,8 @@ pub(crate) fn metadata(file: &[u8]) -> Option<Metadata> {
     let age_files = Vec::from_iter(parts.windows(2).filter(|it| is_data_key(it[0])).map(armor));
     // Every kind of key but age has this field.
     let has_other_keys = section.contains("created_at");
-    (!age_files.is_empty()).then_some(Metadata { age_files, has_other_keys })
+    let is_whole = ["lastmodified", "mac", "version"].iter().all(|field| section.contains(field));
+    let has_other_files = text.matches(BEGIN).count() > age_files.len();
+    (!age_files.is_empty() && is_whole && !has_other_files)
+        .then_some(Metadata { age_files, has_other_keys })
 }

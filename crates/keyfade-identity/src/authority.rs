@@ -149,11 +149,11 @@ impl Authority {
         claimed.must_be(&self.address_in(from, self.periods().at(time), generation))
     }
 
-    /// Encodes the key as a line of text, and any edition as another. The last has no line end.
+    /// Encodes any edition as a line of text, and the key as another. The last has no line end.
     pub fn to_text(&self) -> String {
         let edition = self.signed_edition().map(|signed| text::encode(EDITION_LABEL, signed));
-        let edition = edition.map(|line| format!("\n\n{line}")).unwrap_or_default();
-        text::encode(LABEL, &self.encoded) + &edition
+        // The edition comes first, so that a copy which is cut short loses the key and not its expiry.
+        edition.map(|line| line + "\n\n").unwrap_or_default() + &text::encode(LABEL, &self.encoded)
     }
 
     /// Finds the key in a file as people save it, and checks every rotation's signature.

@@ -7,7 +7,7 @@ use keyfade_core::encoding::{HEADER_LEN, Kind, Reader};
 use keyfade_core::{DecodeError, hash, with_wiped_stack};
 use zeroize::Zeroizing;
 
-use crate::anchor::{Anchor, AnchorFile, Protection};
+use crate::anchor::{ANCHOR, Anchor, AnchorFile, Protection};
 use crate::creation::{self, CreationId};
 use crate::lock::{LOCK, Lock};
 use crate::sealing::{TAG_LEN, seal, unseal};
@@ -230,6 +230,7 @@ impl KeyDirectory {
     ) -> Result<(), E> {
         let lock = Lock::take(path)?;
         prepare()?;
+        files::open_private(&path.join(ANCHOR))?;
         Ok(with_wiped_stack(|| {
             let mut directory = Self::empty(path, AnchorFile::open(path, true)?, Some(lock));
             directory.anchors.protect(protection)?;
@@ -408,7 +409,7 @@ fn file_key(anchor: &Anchor) -> [u8; 32] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::anchor::{ANCHOR, SLOT_LEN};
+    use crate::anchor::SLOT_LEN;
 
     #[test]
     fn stopping_after_any_step_leaves_one_key_and_one_anchor() {

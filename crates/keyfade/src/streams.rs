@@ -58,35 +58,41 @@ pub(crate) fn journal(path: &Path) -> Result<Zeroizing<Vec<u8>>, Failure> {
     Ok(files::read(path, MAX_JOURNAL_LEN)?)
 }
 
-/// The paths, with each folder replaced by the files below it, in order. Folders that are reached
-/// through a link are not entered, and so stay among the results, to be refused.
-pub(crate) fn files_in(paths: &[PathBuf], except: Option<&Path>) -> Result<Vec<PathBuf>, Failure> {
-    let except = except.and_then(|path| path.metadata().ok());
-    let (mut found, mut pending) =
-        (Vec::new(), Vec::from_iter(paths.iter().rev().map(|it| (it.clone(), it.is_dir()))));
+/// The paths, with each folder but `except` replaced by the files below it, in order. A folder that
+/// cannot be listed, or is reached through a link, stays among the results, and then fails as a file.
+pub(crate) fn files_in(paths: &[PathBuf], except: &Path) -> Vec<PathBuf> {
+    let mut pending = Vec::from_iter(paths.iter().rev().map(|path| (path.clone(), path.is_dir())));
+    let (mut found, except) = (Vec::new(), files::resolved(except));
     while let Some((path, is_folder)) = pending.pop() {
-        if !is_folder {
-            found.push(path);
-            continue;
-        }
-        let list = || {
-            let mut entries = Vec::new();
-            for entry in path.read_dir()? {
-                let entry = entry?;
-                let status = entry.metadata()?;
-                // A pipe would stall the command, and a `.tmp` file is still being written.
-                let is_wanted = (status.is_file() || status.is_dir() || status.is_symlink())
-                    && !entry.file_name().as_encoded_bytes().starts_with(b".tmp")
-                    && !except.as_ref().is_some_and(|except| files::is_same(except, &status));
-                entries.extend(is_wanted.then(|| (entry.path(), status.is_dir())));
+        match is_folder.then(|| entries_of(&path)) {
+            Some(Ok(entries)) => pending.extend(
+                entries
+                    .into_iter()
+                    .rev()
+                    .filter(|(path, is_folder)| !is_folder || files::resolved(path) != except),
+            ),
+            Some(Err(_)) if path.ends_with("lost+found") => {}
+            Some(Err(cause)) => {
+                tracing::error!("cannot list {path:?}: {cause}");
+                found.push(path);
             }
-            Ok(entries)
-        };
-        let mut entries = list().map_err(keyfade_vault::Error::io("list", &path))?;
-        entries.sort();
-        pending.extend(entries.into_iter().rev());
+            None => found.push(path),
+        }
     }
-    Ok(found)
+    found
+}
+
+/// Each entry, and whether it is a folder. Pipes and devices hold no file, and would stall the command.
+fn entries_of(folder: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
+    let mut entries = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if !entry.path().metadata().is_ok_and(|status| !status.is_file() && !status.is_dir()) {
+            entries.push((entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir())));
+        }
+    }
+    entries.sort();
+    Ok(entries)
 }
 
 pub(crate) fn output(path: Option<&Path>, plaintext: bool) -> Result<Output, Failure> {

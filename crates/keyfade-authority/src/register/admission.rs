@@ -54,9 +54,9 @@ impl Register {
                 let spend = "UPDATE invitations SET used_at = ? WHERE digest = ?";
                 change.execute(spend, (seconds(now), invitation))?;
                 if !adds_device {
-                    change.execute("DELETE FROM credentials WHERE identity = ?", [name])?;
+                    change.execute("DELETE FROM credentials WHERE identity = ? AND is_superseded", [name])?;
                 }
-                change.execute("INSERT OR IGNORE INTO credentials VALUES (?, ?)", (name, credential))?;
+                change.execute("INSERT OR REPLACE INTO credentials VALUES (?, ?, 0)", (name, credential))?;
             }
             Ok(Ok(request.first.clamp(earliest, last)..=last))
         })

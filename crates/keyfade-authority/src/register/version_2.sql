@@ -4,9 +4,11 @@
 CREATE TABLE credentials (
     identity TEXT NOT NULL REFERENCES members,
     digest BLOB NOT NULL,
+    -- An invitation that was made after this enrolment voids it, when that is used.
+    is_superseded INTEGER NOT NULL,
     PRIMARY KEY (identity, digest)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO credentials SELECT identity, credential FROM members WHERE credential NOT NULL;
+INSERT INTO credentials SELECT identity, credential, 1 FROM members WHERE credential NOT NULL;
 ALTER TABLE members DROP COLUMN credential;
 
 -- The member is revoked only because it was missing from a list.

@@ -212,8 +212,10 @@ impl GroupDirectory {
 
     /// Replacing the register is the transaction. `group.pub` follows from it, if need be at the next use.
     pub(super) fn commit(&mut self, mut next: Register) -> Result<(), Error> {
-        let is_public_change =
-            next.revoked != self.group.revoked || next.last_given != self.group.last_given;
+        // Barring a user who has left changes nothing for senders, but a restore must not undo it unseen.
+        let is_public_change = next.revoked != self.group.revoked
+            || next.last_given != self.group.last_given
+            || next.left.len() < self.register.left.len();
         if is_public_change && next.edition <= self.group.edition() {
             next.edition = Some(Edition::after(self.group.edition(), SystemTime::now()));
         }
@@ -238,8 +240,9 @@ impl GroupDirectory {
         let (mut next, published) = (self.register.clone(), self.group.edition());
         if next.edition < published {
             tracing::warn!(
-                "the register is older than {PUBLIC_FILE}; the revocations of both now hold, but it \
-                 lacks the keys and addresses that were added since"
+                "the register is older than {PUBLIC_FILE}; every revoked key stays revoked until you \
+                 undo that, but the register lacks the users who were added since, so a sync gives \
+                 those who are listed new keys, even if you had revoked them"
             );
             // Someone who had left may since have been revoked by name.
             next.left = Audience::default();

@@ -106,7 +106,7 @@ impl GroupDirectory {
     }
 
     /// Nothing if the file has this key already.
-    fn draft_key(&self, user: &User, path: &Path) -> Result<Option<Output>, Error> {
+    pub(super) fn draft_key(&self, user: &User, path: &Path) -> Result<Option<Output>, Error> {
         let key = self.master.issue(user)?;
         if path.metadata().is_ok_and(|status| status.is_file() && status.len() > 0) {
             let old = files::read(path, key.as_bytes().len());

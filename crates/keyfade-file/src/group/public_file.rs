@@ -192,7 +192,22 @@ impl Group {
             Some(Err(keyfade_vault::Error::Io { cause, .. }))
                 if matches!(cause.kind(), NotFound | PermissionDenied) =>
             {
+                tracing::warn!(
+                    "this group's users have addresses, but its register is not beside {:?}, so a \
+                     number stands for the group's own user of that number",
+                    self.path
+                );
                 Arc::default()
+            }
+            Some(Ok(register)) if register.last_given < self.last_given => {
+                return Err(Error::new(
+                    ErrorKind::Stale,
+                    format_args!(
+                        "the register beside {:?} is older than that file, and lacks some addresses; \
+                         get the current one from the group's owner",
+                        self.path
+                    ),
+                ));
             }
             Some(register) => register?.roster,
         };

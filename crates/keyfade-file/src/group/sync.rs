@@ -12,6 +12,7 @@ use super::directory::GroupDirectory;
 use super::members::is_numeric;
 use super::register::{Register, Roster};
 use crate::error::Error;
+use crate::key_file_name::key_file_name;
 use crate::list::{Changes, List, Membership};
 
 impl GroupDirectory {
@@ -72,16 +73,20 @@ impl GroupDirectory {
             set.insert_all(&leavers);
         }
         let expires = next.edition.is_some_and(|edition| edition.expires().is_some());
-        if expires
-            || next.revoked != self.register.revoked
-            || next.last_given != self.register.last_given
-        {
+        if expires || !joiners.is_empty() || next.revoked != self.register.revoked {
             next.edition = Some(Edition::after(next.edition, now));
         }
         if joiners.is_empty() {
             return self.commit(next);
         }
         self.check_issue(&joiners, directory)?;
+        for name in &changes.joiners {
+            let path = directory.join(key_file_name(name));
+            if let Some(user) = self.user(&next, name).filter(|_| path.exists()) {
+                self.draft_key(&user, &path)
+                    .map_err(|error| error.and("nothing has changed, so use a new directory"))?;
+            }
+        }
         files::create_private_dir(directory)?;
         self.commit(next)?;
         // A joiner counts as one until its key is safe, so that the next run writes any that is missing.

@@ -3,6 +3,7 @@
 use keyfade_identity::Identity;
 
 use super::List;
+use super::rows::SEPARATORS;
 use crate::error::{Error, Remedy};
 
 /// Without a limit of the caller's, at most one in this many members may leave at once.
@@ -41,7 +42,7 @@ pub struct Changes {
 impl List {
     /// Compares the list with everyone that a register knows.
     ///
-    /// A list of nobody is an error, and so is one that plainly ends in the middle of a member's name.
+    /// A list of nobody is an error, and so is one that plainly ends in the middle of a member's row.
     pub fn changes(
         &self,
         register: impl IntoIterator<Item = (Identity, Membership)>,
@@ -64,21 +65,35 @@ impl List {
         changes.joiners.extend(new.map(|(identity, _)| identity));
         let Changes { joiners, returners, leavers, barred, .. } = &mut changes;
         [joiners, returners, leavers, barred].into_iter().for_each(|part| part.sort());
-        self.refuse_cut_name(&changes).map(|()| changes)
+        self.refuse_cut_row(&changes).map(|()| changes)
     }
 
-    /// Such a name would be invited, and its owner revoked.
-    fn refuse_cut_name(&self, changes: &Changes) -> Result<(), Error> {
-        let cell = self.text.trim_end().rsplit(['\n', '\t', ',', ';', '|', '"']).next();
-        let last = cell.and_then(|cell| cell.parse::<Identity>().ok());
-        let Some(last) = last.filter(|it| self.ends_abruptly && changes.joiners.contains(it))
-        else {
-            return Ok(());
+    /// A last row that is cut short would revoke its member, and might invite a part of its name.
+    fn refuse_cut_row(&self, changes: &Changes) -> Result<(), Error> {
+        let mut rows = self
+            .text
+            .lines()
+            .rev()
+            .map(|row| Vec::from_iter(row.split(SEPARATORS.map(char::from))));
+        let (Some(cells), true) = (rows.next(), self.ends_abruptly) else { return Ok(()) };
+        let names = Vec::from_iter(
+            cells.iter().map(|cell| cell.trim_matches('"').parse::<Identity>().ok()),
+        );
+        let last = names.last().cloned().flatten();
+        let starts = |whole: &str| {
+            last.as_ref().is_none_or(|it| whole.starts_with(it.as_str()) && whole != it.as_str())
         };
-        match changes.leavers.iter().find(|leaver| leaver.as_str().starts_with(last.as_str())) {
-            Some(whole) => Err(Error::damaged(format_args!(
-                "{:?} looks cut off: it stops at {last:?}, which is the start of the member \
-                 {whole:?}; export it again, or if it is whole, end its last line",
+        let is_short = rows.next().is_some_and(|above| above.len() > cells.len())
+            || self.conditions.iter().any(|(_, value)| starts(&value.to_lowercase()));
+        let is_joiner = last.as_ref().is_some_and(|it| changes.joiners.contains(it));
+        let is_cut = |leaver: &&Identity| {
+            (is_joiner && starts(leaver.as_str()))
+                || (is_short && names.iter().flatten().any(|it| it == *leaver))
+        };
+        match changes.leavers.iter().find(is_cut) {
+            Some(member) => Err(Error::damaged(format_args!(
+                "{:?} looks cut off in its last line, that of {member:?}; export it again, or if it is \
+                 whole, end that line",
                 self.path
             ))),
             None => Ok(()),

@@ -41,7 +41,10 @@ pub(crate) fn run(Arguments { identity, output, drop, .. }: Arguments) -> Result
     if is_new && is_on_one_device(&identity, &path) {
         tracing::warn!("it is on the same filesystem as the key, so one failure would lose both");
     }
-    Ok(())
+    if is_new && identity.join("anchor-path").exists() {
+        tracing::warn!("it has an anchor of its own, so destroying the key's does not destroy it");
+    }
+    if is_new { refresh(&mut key, now) } else { Ok(()) }
 }
 
 /// One backup's failure stops no other.

@@ -36,6 +36,11 @@ pub(crate) fn run(Arguments { backup, output, journal, anchor }: Arguments) -> R
     tracing::info!(
         "restored the backup of {made_at} to {output:?}; never use the lost key beside it"
     );
+    let known = Vec::from_iter(key.backups()?.iter().map(|it| format!("{:?}", it.path())));
+    tracing::info!(
+        "it knows of the backups {}; name any other to `keyfade backup -o`",
+        known.join(", ")
+    );
     match journal {
         Some(_) => key.warn_of_backups(),
         None => tracing::warn!(

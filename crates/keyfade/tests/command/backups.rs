@@ -93,3 +93,19 @@ fn a_new_passphrase_replaces_the_old_in_the_key_and_then_in_its_backup() {
     assert_eq!(opens(&scratch, "copy"), [0, 0]);
     run("new", "passphrase -i spare").ends(2, "is a backup");
 }
+
+#[test]
+fn a_restored_key_knows_of_every_backup_and_repairs_a_damaged_one() {
+    let scratch = key_with_files("");
+    scratch.keyfade("backup -i key -o a/below-a-file").ends(1, "");
+    for name in ["first", "second"] {
+        scratch.keyfade(&format!("backup -i key -o {name}")).ends(0, "");
+    }
+    scratch.keyfade("restore first -o copy").ends(0, "");
+    let warnings = scratch.keyfade("forget -i copy a").ends(0, "second\" still reads").stderr;
+    assert!(!warnings.contains("below-a-file"));
+    fs::remove_file(scratch.path("second/anchor")).unwrap();
+    scratch.keyfade("backup -i copy --refresh").ends(0, "");
+    scratch.keyfade("restore second -o last").ends(0, "");
+    assert_eq!(opens(&scratch, "last"), [4, 0]);
+}

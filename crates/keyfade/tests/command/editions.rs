@@ -50,9 +50,9 @@ fn an_authority_s_edition_cannot_be_dropped_or_moved_to_other_keys() {
         <[String; 2]>::try_from(Vec::from_iter(text.split_whitespace().map(String::from))).unwrap()
     };
     scratch.keyfade("authority init -o dir --scheme boneh-franklin").ends(0, "");
-    let [old_keys, _] = lines();
+    let [_, old_keys] = lines();
     scratch.keyfade("authority rotate dir").ends(0, "");
-    let [keys, edition] = lines();
+    let [edition, keys] = lines();
     for (text, code) in [
         (format!("{old_keys}\n{edition}"), 5),
         (keys.clone(), 4),
@@ -97,7 +97,8 @@ fn a_restored_register_issues_nothing_until_it_is_accepted() {
     copy("dir/serial", "serial");
     scratch.keyfade("authority revoke dir ann").ends(0, "");
 
-    copy("backup", "dir/register.sqlite");
+    copy("backup", "moved");
+    fs::rename(scratch.path("moved"), scratch.path("dir/register.sqlite")).unwrap();
     scratch.keyfade(&fetch).ends(1, "cannot issue keys");
     // No number of later changes makes it look current.
     for name in ["bob", "cat", "dan"] {

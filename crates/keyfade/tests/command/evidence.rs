@@ -9,7 +9,7 @@ use super::*;
 fn tagged_files() -> Scratch {
     let scratch = Scratch::new();
     scratch.keygen("key", "--window never --interval 2y");
-    for (name, tag) in [("acme/1", "acme"), ("acme/deep/2", "acme"), ("rest/3", "other")] {
+    for (name, tag) in [("acme/1", "acme"), ("acme/.tmpABCDEF/2", "acme"), ("rest/3", "other")] {
         scratch.write(name, scratch.keyfade(&format!("encrypt -i key --tag {tag}")).stdout);
     }
     scratch
@@ -28,7 +28,7 @@ fn the_key_decides_and_not_the_journal() {
     let rows =
         Vec::from_iter(report.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["opens"])), [false, false, true]);
-    assert_eq!(rows[1]["file"], "acme/deep/2");
+    assert_eq!(rows[0]["file"], "acme/.tmpABCDEF/2");
 }
 
 #[test]

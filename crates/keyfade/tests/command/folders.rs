@@ -100,3 +100,27 @@ fn keeping_forgets_nothing_and_wrong_usage_reads_nothing() {
     }
     assert_eq!(scratch.names_in("out"), ["a", "b"]);
 }
+
+#[test]
+fn only_what_was_read_is_removed() {
+    let scratch = drop_box(&[
+        ("in/tip.age", "first"),
+        ("in/unread.age", "x"),
+        ("in/.tmp-x", "y"),
+        ("next", "second"),
+        ("last", "z"),
+    ]);
+    scratch.keyfade("forget -i box in/unread.age").ends(0, "");
+    scratch.run("mkfifo slow in/pipe", b"").ends(0, "");
+    let mut child =
+        scratch.command("keyfade decrypt -i box --into out --remove in slow").spawn().unwrap();
+    // This returns once the command has read the folder, and opened the pipe.
+    let mut pipe = fs::File::create(scratch.path("slow")).unwrap();
+    fs::rename(scratch.path("next"), scratch.path("in/tip.age")).unwrap();
+    std::io::copy(&mut fs::File::open(scratch.path("last")).unwrap(), &mut pipe).unwrap();
+    drop(pipe);
+    assert_eq!(child.wait().unwrap().code(), Some(4));
+    assert_eq!(scratch.names_in("in"), ["pipe", "tip.age", "unread.age"]);
+    assert_eq!(scratch.names_in("out"), ["_.tmp-x", "slow", "tip"]);
+    scratch.keyfade("decrypt -i box --into in in").ends(2, "another folder");
+}

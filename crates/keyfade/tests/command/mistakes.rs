@@ -239,3 +239,15 @@ fn no_option_is_silently_ignored() {
         assert!(ran.code == 2 && is_explained, "{line}: {ran:?}");
     }
 }
+
+#[test]
+fn a_file_is_not_forgotten_if_the_pipe_s_reader_leaves_it_unread() {
+    let scratch = Scratch::new();
+    scratch.keygen("key", "--window never --interval 2y");
+    scratch.run("keyfade encrypt -i key -o file", b"text").ends(0, "");
+    let mut child = scratch.command("keyfade decrypt -i key --forget file").spawn().unwrap();
+    // One byte shows that all four are in the pipe, so that no write fails.
+    std::io::Read::read_exact(&mut child.stdout.take().unwrap(), &mut [0]).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert_eq!(scratch.keyfade("decrypt -i key --forget file").ends(0, "").text(), "text");
+}

@@ -150,10 +150,13 @@ fn invitations_enrol_devices_and_a_returner_starts_afresh() {
             service.address
         ))
     };
-    fetch("-o laptop --invitation out/ann@example.com.invitation").ends(0, "");
     scratch.keyfade("authority invite dir ann@example.com --another-device -o second").ends(0, "");
     fetch("-o phone --invitation second").ends(0, "");
-    fetch("-o laptop").ends(0, "");
+    fetch("-o laptop --invitation out/ann@example.com.invitation").ends(0, "");
+    scratch.keyfade("authority invite dir ann@example.com --another-device -o third").ends(0, "");
+    for options in ["-o watch --invitation third", "-o laptop", "-o phone"] {
+        fetch(options).ends(0, "");
+    }
     scratch.keyfade("encrypt --authority dir/authority.pub --members today.csv --where status=active -o file").ends(0, "");
     scratch.keyfade("decrypt -i phone file").ends(0, "");
     assert!(!scratch.keyfade("inspect file").text().contains("x@example.com"));
@@ -169,4 +172,51 @@ fn invitations_enrol_devices_and_a_returner_starts_afresh() {
     fetch("-o laptop").ends(1, "unknown");
     scratch.keyfade("authority rotate dir --stolen").ends(0, "");
     sync(&scratch, "authority", &STAFF, "--yes").ends(0, "adds 4");
+}
+
+#[test]
+fn a_restored_group_directory_needs_the_newest_public_file() {
+    let scratch = Scratch::new();
+    scratch.keyfade("group init -o dir --users 9").ends(0, "");
+    sync(&scratch, "group", &STAFF[..3], "--yes").ends(0, "");
+    scratch.run("cp -a dir backup", b"").ends(0, "");
+    sync(&scratch, "group", &STAFF, "--yes").ends(0, "");
+    scratch.run("mv dir lost", b"").ends(0, "");
+    scratch.run("mv backup dir", b"").ends(0, "");
+    sync(&scratch, "group", &STAFF, "--yes").ends(4, "copy the newest group.pub");
+
+    scratch.run("cp lost/group.pub dir", b"").ends(0, "");
+    let encrypt = "encrypt --group dir/group.pub --members today.csv --where status=active";
+    scratch.keyfade(encrypt).ends(4, "lacks some addresses");
+    sync(&scratch, "group", &STAFF, "--yes").ends(2, "nothing has changed");
+    fs::remove_dir_all(scratch.path("out")).unwrap();
+    assert_eq!(changes(sync(&scratch, "group", &STAFF, "--yes")), "joins dan leaves 4");
+}
+
+#[test]
+fn a_restore_does_not_undo_barring_someone_who_had_left() {
+    let scratch = Scratch::new();
+    scratch.keyfade("group init -o dir --users 9").ends(0, "");
+    sync(&scratch, "group", &STAFF, "--yes").ends(0, "");
+    sync(&scratch, "group", &STAFF[1..], "--yes").ends(0, "");
+    let register = fs::read(scratch.path("dir/register")).unwrap();
+    scratch.keyfade("group revoke dir ann@example.com").ends(0, "");
+    scratch.write("dir/register", register);
+    assert_eq!(changes(sync(&scratch, "group", &STAFF, "--yes")), "barred ann");
+}
+
+#[test]
+fn a_table_cut_anywhere_in_its_last_row_revokes_nobody() {
+    let scratch = Scratch::new();
+    scratch.keyfade("group init -o dir --users 9").ends(0, "");
+    let table = "Email,Status\nann@x.org,active\nbob@x.org,active";
+    let run = |text: &str| {
+        scratch.write("table", text);
+        scratch.keyfade("group sync dir --list table --where status=active -o out --yes")
+    };
+    run(table).ends(0, "adds 2");
+    for cut in 1..=",active".len() {
+        run(&table[..table.len() - cut]).ends(5, "cut off");
+    }
+    run("Email,Status\nann@x.org,active\nbob@x.org,gone").ends(0, "revokes 1");
 }

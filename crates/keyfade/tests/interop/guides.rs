@@ -162,10 +162,11 @@ fn mail() {
         "cat >.procmailrc <<'END'\n{recipe}END
         procmail() {{ command procmail -m HOME=$HOME $2; }}
         mkdir .cargo; ln -s \"$(dirname \"$(command -v keyfade)\")\" .cargo/bin
-        printf 'From: a@example.com\\nSubject: Hello\\n\\nFrom here, with love\\n\\n' >message.eml
+        printf 'From a@example.com Mon Jan  4 09:00:00 2027\\nSubject: Hello\\n\\nFrom here, with love\\n' >message.eml
         status=0; procmail -m ~/.procmailrc <message.eml || status=$?; test $status = 75"
     );
-    let afterwards = "cmp Maildir/new/* message.eml; rmdir spool; keyfade inspect mail-key";
+    let afterwards =
+        "tail -n +2 message.eml | cmp - Maildir/new/*; rmdir spool; keyfade inspect mail-key";
     assert!(follow_and("docs/mail.md", &preparation, afterwards).contains("punctures:          1"));
 }
 

@@ -32,6 +32,9 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
     let (mut register, now) = (Register::open(&arguments.directory)?, SystemTime::now());
+    if let Err(error) = register.check_current() {
+        tracing::warn!("{}", Failure::from(error));
+    }
     let Arguments { undo, ref safeguards, .. } = arguments;
     let (changing, settled): (Vec<_>, Vec<_>) = named_members(&arguments, &register, now)?
         .into_iter()

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use indicatif::ProgressBar;
 use keyfade_file::{Afterwards, Error, Keys, Received};
+use keyfade_vault::files;
 use serde_json::json;
 
 use crate::failure::Failure;
@@ -39,28 +40,30 @@ pub(super) fn run(
     afterwards: Afterwards,
     options: &Options,
 ) -> Result<(), Failure> {
-    if directory == Path::new(keyfade_vault::files::STDIN) {
+    if directory == Path::new(files::STDIN) {
         return Err(Failure::usage("--into needs a folder, and not standard output"));
     }
-    let inputs = streams::files_in(inputs, Some(directory))?;
+    if inputs.iter().any(|input| files::resolved(input) == files::resolved(directory)) {
+        return Err(Failure::usage("--into needs another folder than that of the encrypted files"));
+    }
+    let mut inputs = streams::files_in(inputs, directory);
+    inputs.retain(|path| !is_unfinished(path));
     let keys = Keys::open(identities, SystemTime::now(), &mut terminal::ask_passphrase)?;
     let bar = ProgressBar::new(inputs.len() as u64);
     let results = keys.decrypt_into(&inputs, directory, afterwards, || bar.inc(1));
     bar.finish_and_clear();
 
     let (mut tally, mut failures) = (Tally::new(options.json), Vec::new());
-    for (input, Received { output, error, .. }) in inputs.iter().zip(results?) {
+    for (input, received) in inputs.iter().zip(results?) {
+        if let Some(Err(error)) = options.remove.then(|| received.remove_input()) {
+            tracing::error!("{error}");
+            failures.push(error.into());
+        }
+        let Received { output, error, .. } = received;
         let is_duplicate = error.as_ref().is_some_and(Error::is_duplicate);
         let status =
             if is_duplicate { "duplicate" } else { error.as_ref().map_or("read", status_of) };
         let reason = error.as_ref().filter(|_| !is_duplicate).map(hints::describe);
-        if options.remove && reason.is_none() {
-            let removed =
-                std::fs::remove_file(input).map_err(keyfade_vault::Error::io("remove", input));
-            failures.extend(
-                removed.inspect_err(|error| tracing::error!("{error}")).err().map(Failure::from),
-            );
-        }
         let detail = [
             output.as_deref().map(|path| format!(" -> {}", printable(path))),
             reason.as_ref().map(|reason| format!(": {reason}")),
@@ -72,4 +75,10 @@ pub(super) fn run(
     }
     let summary = tally.summary();
     Failure::worst(failures, &summary).map_or(Ok(()), Err).inspect(|()| tracing::info!("{summary}"))
+}
+
+/// The name that `encrypt -o` gives a file while it writes it, where files cannot be nameless.
+fn is_unfinished(path: &Path) -> bool {
+    let random = path.file_name().and_then(|name| name.to_str()?.strip_prefix(".tmp"));
+    random.is_some_and(|it| it.len() == 6 && it.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }

@@ -99,7 +99,7 @@ fn keys(
     let group = Group::open(public_file)?;
     let scheme = group.public_key().parameters().scheme();
     let needs_master = decoder.is_some() && scheme.can_trace() && !scheme.traces_publicly();
-    if !path.is_dir() && (needs_master || decoder.is_none() || *revoke) {
+    if !path.join("key").exists() && (needs_master || decoder.is_none() || *revoke) {
         return Err(Failure::usage(
             "only a decoder in plbe or augbe can be traced from group.pub alone, and without --revoke; name the group's directory",
         ));

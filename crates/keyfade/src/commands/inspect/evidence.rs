@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use data_encoding::HEXLOWER;
 use indicatif::ProgressIterator;
 use keyfade_file::{Envelopes, Error, ErrorKind, Key};
 use serde_json::{Value, json};
@@ -26,14 +27,21 @@ pub(super) fn run(
     none_opens: bool,
     json: bool,
 ) -> Result<(), Failure> {
-    let (paths, key) = (streams::files_in(paths, Some(key))?, open(key)?);
+    let (paths, key) = (streams::files_in(paths, key), open(key)?);
     let trial = |path: &PathBuf| {
         streams::envelopes(path).map_or_else(Trial::refused, |it| Trial::of(&key, it))
     };
     let trials = Vec::from_iter(paths.iter().progress().map(trial));
     let mut tally = Tally::new(json);
+    // Each line must stand alone in an audit record.
+    let backups_behind = key.backups()?.iter().filter(|backup| !backup.is_current()).count();
+    let (key_id, now) =
+        (HEXLOWER.encode(&key.recipient().key_id()), units::time(SystemTime::now()));
     for (path, Trial { status, text, fields, .. }) in paths.iter().zip(&trials) {
-        tally.print(path, status, &format!(": {text}"), fields.clone())?;
+        let mut fields = fields.clone();
+        (fields["key_id"], fields["checked_at"]) = (json!(key_id), json!(now));
+        fields["backups_behind"] = json!(backups_behind);
+        tally.print(path, status, &format!(": {text}"), fields)?;
     }
     let summary = tally.summary();
     let is_unknown = |error: &&Error| match status_of(error) {

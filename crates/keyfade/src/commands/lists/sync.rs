@@ -50,7 +50,7 @@ impl Roster {
         }
         if !barred.is_empty() {
             tracing::warn!(
-                "the list has {} whom you revoked by name; only `revoke --undo` takes those back",
+                "the list has {} revoked by name, or before a register was restored; only `revoke --undo` takes those back",
                 units::count(barred.len(), "member")
             );
         }
