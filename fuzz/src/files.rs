@@ -91,6 +91,21 @@ fn key_directories(cases: &mut Cases) {
 
 fn anchors(cases: &mut Cases) {
     // Without slashes or dots, each path stays inside the scratch directory.
+    let backup = key_in(&thawed("keyfade", "backup-1/spare", "spare"));
+    cases.add("backup", [backup], |bytes| {
+        keyfade_file::Restore::open(directory_with("backup", bytes), &mut no_passphrase)
+            .ok()
+            .map(drop)
+    });
+    let armor = "-----BEGIN AGE ENCRYPTED FILE-----\\n{}\\n-----END AGE ENCRYPTED FILE-----\\n";
+    let lines = data_encoding::BASE64.encode(&frozen("keyfade", "backup-1/kept"));
+    let lines = Vec::from_iter(lines.as_bytes().chunks(64).map(String::from_utf8_lossy));
+    let armor = armor.replace("{}", &lines.join("\\n"));
+    let sops =
+        format!("sops_age__list_0__map_enc={armor}\nsops_lastmodified=\nsops_mac=\nsops_version=");
+    cases.add("sops-file", [sops.into()], |bytes| {
+        keyfade_file::Envelopes::new(bytes).ok().map(drop)
+    });
     cases.add("anchor-path", [b"elsewhere\0pointing\n".to_vec()], |bytes| {
         bytes.iter().all(|byte| !b"/.".contains(byte)).then_some(())?;
         let directory = thawed("keyfade-vault", "key-directory-1", "anchors/pointing");

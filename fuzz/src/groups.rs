@@ -155,13 +155,15 @@ fn group_files(cases: &mut Cases) {
     let unchecked = |bytes: &[u8]| bytes[..bytes.len() - 16].to_vec();
     let (public, revocations) = whole.split_at(key_len as usize);
     let public = public.to_vec();
-    cases.add("revocations", [unchecked(revocations)], move |bytes| {
+    let signed = frozen("keyfade", "group-2/club/group.pub").split_off(key_len as usize);
+    cases.add("revocations", [unchecked(revocations), unchecked(&signed)], move |bytes| {
         let group =
             Group::open(scratch_file("group.pub", &[public.clone(), checked(bytes)].concat()));
         group.ok()?.audience(None, &[""; 0]).ok().map(drop)
     });
     let directory = thawed("keyfade", "group-1/club", "club");
-    cases.add("register", [unchecked(&sample("club/register"))], move |bytes| {
+    let registers = [sample("club/register"), frozen("keyfade", "group-2/club/register")];
+    cases.add("register", registers.map(|it| unchecked(&it)), move |bytes| {
         scratch_file("club/group.pub", &whole);
         scratch_file("club/register", &checked(bytes));
         GroupDirectory::open(&directory, &mut no_passphrase).ok().map(drop)

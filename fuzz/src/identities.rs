@@ -149,6 +149,12 @@ fn authorities(cases: &mut Cases) {
     cases.add("authority-text", [authority.to_text().into()], |file| {
         Authority::from_text(file).ok().map(drop)
     });
+    let published =
+        Authority::from_text(&frozen("keyfade", "authority-2/org/authority.pub")).unwrap();
+    let edition = published.signed_edition().unwrap().to_vec();
+    cases.add("edition", [edition.clone()], move |bytes| {
+        published.clone().with_edition(bytes).ok().map(|_| assert!(bytes == edition))
+    });
     cases.add("signature-text", [signature.to_text().into()], |file| {
         Signature::from_text(file).ok().map(drop)
     });

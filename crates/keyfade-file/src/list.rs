@@ -115,15 +115,15 @@ impl List {
     pub fn identities(&self) -> Result<Vec<Identity>, Error> {
         let mut found = Vec::new();
         self.read(Kind::Names, Purpose::Admit, |entry| match entry.is_selected {
-            true => entry.text.parse().map(|identity| found.push(identity)),
+            true => entry.text.parse().map(|identity| found.push((start_of(&identity), identity))),
             false => Ok(()),
         })?;
         if found.is_empty() {
             return Err(self.lists_nobody());
         }
-        found.sort();
+        found.sort_unstable();
         found.dedup();
-        Ok(found)
+        Ok(found.into_iter().map(|(_, identity)| identity).collect())
     }
 
     /// Gives each entry to `take`, and returns the lines that were skipped on a guess that they are a
@@ -197,6 +197,12 @@ impl List {
             allows_unknown: false,
         })
     }
+}
+
+/// It orders identities as their text does, and spares a sort of millions most of its reads of memory.
+fn start_of(identity: &Identity) -> u64 {
+    let bytes = identity.as_str().as_bytes();
+    u64::from_be_bytes(std::array::from_fn(|place| bytes.get(place).copied().unwrap_or(0)))
 }
 
 impl fmt::Debug for List {

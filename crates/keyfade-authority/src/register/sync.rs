@@ -36,7 +36,7 @@ impl Register {
                             NOT EXISTS (SELECT 1 FROM credentials c WHERE c.identity = m.identity)
                             AND (SELECT max(used_at ISNULL AND expires_at > ?) FROM invitations i
                                  WHERE i.identity = m.identity) IS 0
-                     FROM members m";
+                     FROM members m INDEXED BY standings ORDER BY identity";
         let member = |row: &Row<'_>| {
             let membership = match (row.get(1)?, row.get(2)?, row.get(3)?) {
                 (true, true, _) => Membership::Left,

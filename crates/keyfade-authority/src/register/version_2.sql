@@ -16,6 +16,11 @@ ALTER TABLE members ADD COLUMN has_left INTEGER NOT NULL DEFAULT 0;
 -- Using the invitation keeps the member's other credentials.
 ALTER TABLE invitations ADD COLUMN adds_device INTEGER NOT NULL DEFAULT 0;
 
+-- With these, a sync reads the members and their invitations in order, and never the tables.
+DROP INDEX invitations_by_identity;
+CREATE INDEX invitations_by_identity ON invitations (identity, used_at, expires_at);
+CREATE INDEX standings ON members (identity, revoked_at, has_left);
+
 -- It has one row.
 CREATE TABLE state (
     -- Counts the changes to who may fetch. The file `serial` has a copy.

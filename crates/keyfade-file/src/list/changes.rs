@@ -49,8 +49,16 @@ impl List {
     ) -> Result<Changes, Error> {
         let (listed, mut changes) = (self.identities()?, Changes::default());
         let mut is_new = vec![true; listed.len()];
+        let mut next = 0;
         for (identity, membership) in register {
-            let is_listed = listed.binary_search(&identity).map(|at| is_new[at] = false).is_ok();
+            // A register comes mostly in order, so the next name is usually the one.
+            let place = if listed.get(next) == Some(&identity) {
+                Ok(next)
+            } else {
+                listed.binary_search(&identity)
+            };
+            next = place.map_or_else(|at| at, |at| at + 1);
+            let is_listed = place.map(|at| is_new[at] = false).is_ok();
             let is_member = matches!(membership, Membership::Active | Membership::Waiting);
             changes.members += usize::from(is_member);
             match (is_listed, membership) {

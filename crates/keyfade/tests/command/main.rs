@@ -10,6 +10,7 @@ mod evidence;
 mod faults;
 mod files;
 mod folders;
+mod frozen_records;
 mod frozen_stores;
 mod groups;
 mod impostor;
