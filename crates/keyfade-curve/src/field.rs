@@ -39,7 +39,7 @@ pub trait Field: Limbs + zeroize::DefaultIsZeroes + PartialEq + Send + Sync + 's
     /// x^3 + b, for this x.
     fn y_squared(&self) -> Self;
 
-    /// See [`crate::backend::lanes`].
+    /// The lanes back end, if one is in use and a batch of this length gains by it.
     fn lanes(len: usize, shortest: usize) -> Option<&'static dyn CurveLanes<Self>>;
     fn generator() -> Affine<Self>;
     fn double(point: &Point<Self>) -> Point<Self>;

@@ -56,7 +56,7 @@ impl Client {
     /// - [`Untrusted`](crate::ErrorKind::Untrusted): the server's certificate is not trusted.
     /// - [`Refused`](crate::ErrorKind::Refused): the server does not let this client in, or cannot reach
     ///   its service. This may return before the server has decided. The first read then fails with this
-    ///   error inside an [`io::Error`].
+    ///   error inside an [`std::io::Error`].
     /// - [`Damaged`](crate::ErrorKind::Damaged): the key that the server sent is unusable.
     /// - [`Local`](crate::ErrorKind::Local): OpenSSL or the system's randomness failed.
     ///
