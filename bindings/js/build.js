@@ -19,7 +19,7 @@ const writeModule = (name, values) => {
 // which a published page must not take from the machine that built it.
 const flags = ['--cfg=getrandom_backend="unsupported"', `--remap-path-prefix=${homedir()}=~`];
 const [target, directory] = ["wasm32-unknown-unknown", resolve("../../target/wasm")];
-const options = ["--profile=wasm", `--target=${target}`, `--target-dir=${directory}`];
+const options = ["--profile=small", `--target=${target}`, `--target-dir=${directory}`];
 execFileSync("cargo", ["build", "-q", "--locked", "-p", "keyfade-wasm", ...options], {
   env: { ...process.env, CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f") },
   stdio: "inherit",
@@ -27,7 +27,7 @@ execFileSync("cargo", ["build", "-q", "--locked", "-p", "keyfade-wasm", ...optio
 
 rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
-const wasm = readFileSync(`${directory}/${target}/wasm/keyfade_wasm.wasm`);
+const wasm = readFileSync(`${directory}/${target}/small/keyfade_wasm.wasm`);
 writeModule("built-wasm", { code: gzipSync(wasm, { level: 9 }).toString("base64") });
 execFileSync("npx", ["tsc", "-p", "tsconfig.package.json"], { stdio: "inherit" });
 
