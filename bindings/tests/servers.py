@@ -86,8 +86,6 @@ def web(bodies):
             }
             if self.path in heads:
                 self.wfile.write(b"HTTP/1.1 %s\r\n\r\n" % heads[self.path])
-                # Closing on unread data is a reset, which may overtake the answer.
-                threading.Event().wait(0.5 if self.path == "/early" else 0)
                 return
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if "Transfer-Encoding" in self.headers:

@@ -105,9 +105,10 @@ def test_each_failure_says_whether_the_request_may_have_arrived(site, send):
 
 
 @both
-def test_an_early_answer_is_kept_and_a_change_of_protocol_is_an_error(site, send):
+def test_an_unfinished_upload_is_in_doubt_and_a_change_of_protocol_is_an_error(site, send):
     client = site.client(quic=False)
-    assert send(client, "/early", content=bytes(50 << 20)).status_code == 413
+    with pytest.raises(DeliveryUnknown):
+        send(client, "/early", content=bytes(50 << 20))
     with pytest.raises(httpx.RemoteProtocolError, match="switched"):
         send(client, "/switch", content=b"", headers={"Upgrade": "other"})
 

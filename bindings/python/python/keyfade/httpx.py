@@ -54,9 +54,8 @@ class Transport(httpx.BaseTransport):
             on_failure.enter_context(connection)
             exchange.has_left = True
             connection.settimeout(exchange.timeouts.get("write"))
-            with _unless_answered_early():
-                while not exchange.is_encoded:
-                    connection.sendall(exchange.encode(next(body, None)))
+            while not exchange.is_encoded:
+                connection.sendall(exchange.encode(next(body, None)))
             connection.settimeout(exchange.timeouts.get("read"))
             while (head := exchange.response_head()) is None:
                 exchange.parser.receive_data(connection.recv(_READ_LEN))
@@ -81,9 +80,8 @@ class AsyncTransport(httpx.AsyncBaseTransport):
             on_failure.enter_context(connection)
             exchange.has_left = True
             connection.settimeout(exchange.timeouts.get("write"))
-            with _unless_answered_early():
-                while not exchange.is_encoded:
-                    await connection.sendall(exchange.encode(await anext(body, None)))
+            while not exchange.is_encoded:
+                await connection.sendall(exchange.encode(await anext(body, None)))
             connection.settimeout(exchange.timeouts.get("read"))
             while (head := exchange.response_head()) is None:
                 exchange.parser.receive_data(await connection.recv(_READ_LEN))
@@ -199,16 +197,6 @@ def _http_errors(request: httpx.Request) -> Iterator[_Exchange]:
         if isinstance(error, h11.ProtocolError):
             raise httpx.LocalProtocolError(str(error)) from error
         raise
-
-
-@contextmanager
-def _unless_answered_early() -> Iterator[None]:
-    """A service may answer and close before it has read the body. If not, the next read fails."""
-    try:
-        yield
-    except DeliveryUnknownError as error:
-        if isinstance(error, TimeoutError):
-            raise
 
 
 @contextmanager
