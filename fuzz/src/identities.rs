@@ -10,7 +10,7 @@ use keyfade_identity::{
 use keyfade_lattice as ntru;
 
 use crate::support::*;
-use crate::{Cases, units};
+use crate::{Cases, key_terms, units};
 
 const ALICE: &[u8] = b"alice@example.com";
 
@@ -197,8 +197,8 @@ fn typed(cases: &mut Cases) {
     let times = ["1h 30m", "5y", "never", "2027-01-31T09:00", "2027-01-31T09:00:00Z"];
     cases.add("argument", times.map(Vec::from), |bytes| {
         let text = str::from_utf8(bytes).ok()?;
-        let _ = (units::parse_identity(text), units::parse_duration(text).map(units::duration));
-        units::parse_periods(text)
+        let _ = (key_terms::parse_identity(text), units::parse_duration(text).map(units::duration));
+        key_terms::parse_periods(text)
             .ok()
             .map(drop)
             .or(units::parse_time(text).map(units::time).ok().map(drop))

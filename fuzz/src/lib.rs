@@ -5,6 +5,8 @@ pub mod files;
 pub mod first_flight;
 pub mod groups;
 pub mod identities;
+#[path = "../../crates/keyfade/src/key_terms.rs"]
+mod key_terms;
 pub mod programs;
 mod support;
 #[allow(dead_code, reason = "only the command's parsers are fuzzed")]

@@ -10,7 +10,7 @@ use keyfade_core::encoding::Reader;
 use keyfade_file::openpgp;
 
 use crate::support::*;
-use crate::{Cases, units};
+use crate::{Cases, key_terms, units};
 
 const FINGERPRINT: &str = "0123456789ABCDEF0123456789ABCDEF01234567";
 
@@ -69,7 +69,7 @@ fn register(cases: &mut Cases) {
 
         let register = Register::open(scratch("org")).unwrap();
         for member in register.members(now()).ok()? {
-            let _ = (units::time(member.since), member.latest_period.map(units::period_json));
+            let _ = (units::time(member.since), member.latest_period.map(key_terms::period_json));
         }
         for key in register.issue_log().ok()? {
             let _ = ([key.first_at, key.last_at].map(units::time), key.period.to_string());

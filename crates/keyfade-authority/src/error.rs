@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Refused(Refusal),
     /// A file or message is damaged, forged, or past a stated limit.
     Damaged,
+    /// An `authority.pub` has expired, or a newer edition of it has been seen.
+    Stale,
 }
 
 /// A next step after an [`Error`], so that a program can name its own option for it.
@@ -185,6 +187,7 @@ impl From<keyfade_file::Error> for Error {
             keyfade_file::ErrorKind::Usage => ErrorKind::Usage,
             keyfade_file::ErrorKind::Damaged => ErrorKind::Damaged,
             keyfade_file::ErrorKind::NotForKey => ErrorKind::NotForKey,
+            keyfade_file::ErrorKind::Stale => ErrorKind::Stale,
             _ => ErrorKind::Local,
         };
         Self { remedy: error.remedy().map(Remedy::File), ..Self::wrapping(kind, error) }

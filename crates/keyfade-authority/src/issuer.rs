@@ -11,7 +11,10 @@ use keyfade_vault::{KeyDirectory, Protection, files};
 use zeroize::Zeroizing;
 
 use crate::error::entropy;
-use crate::{Error, ErrorKind, PUBLIC_FILE, Register, key_file, read_authority, write_authority};
+use crate::{
+    Error, ErrorKind, PUBLIC_FILE, Register, key_file, read_authority_even_if_stale,
+    write_authority,
+};
 
 /// The most periods that one call issues to a member.
 const MAX_PERIODS: u64 = 3000;
@@ -317,7 +320,7 @@ fn publish(
     next: impl FnOnce(Option<Edition>) -> Option<Edition>,
 ) -> Result<(), Error> {
     let path = directory.join(PUBLIC_FILE);
-    let published = read_authority(&path).ok();
+    let published = read_authority_even_if_stale(&path).ok();
     // A file that is ahead of the keys is evidence, and stays.
     if published.as_ref().is_some_and(|published| !secret.authority().continues(published)) {
         return Err(Error::new(

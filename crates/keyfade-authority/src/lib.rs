@@ -50,10 +50,30 @@ pub use token::Invitation;
 /// The name of the public key inside an authority's directory.
 pub const PUBLIC_FILE: &str = keyfade_file::AUTHORITY_FILE;
 
-/// Reads an `authority.pub`. Before you encrypt or verify with it, check that it is not
-/// [stale](keyfade_file::Editions).
+/// Reads an `authority.pub` to encrypt or verify with, and refuses a [stale](keyfade_file::Editions) one.
+///
+/// ```
+/// use keyfade_authority::{AuthorityOptions, read_authority, read_authority_even_if_stale};
+///
+/// # let scratch = tempfile::tempdir()?;
+/// # unsafe { std::env::set_var("XDG_CACHE_HOME", scratch.path()) };
+/// # let (directory, old_copy) = (scratch.path().join("authority"), scratch.path().join("old"));
+/// let mut issuer = AuthorityOptions::default().create(&directory)?;
+/// std::fs::copy(directory.join("authority.pub"), &old_copy)?;
+/// issuer.rotate_stolen(None)?;
+///
+/// read_authority(directory.join("authority.pub"))?;
+/// assert_eq!(read_authority(&old_copy).unwrap_err().kind(), keyfade_authority::ErrorKind::Stale);
+/// read_authority_even_if_stale(&old_copy)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn read_authority(path: impl AsRef<Path>) -> Result<Authority, Error> {
     Ok(keyfade_file::read_authority(path)?)
+}
+
+/// Reads any edition of an `authority.pub`, to describe it or to [fetch](Fetch) a newer one.
+pub fn read_authority_even_if_stale(path: impl AsRef<Path>) -> Result<Authority, Error> {
+    Ok(keyfade_file::read_authority_even_if_stale(path)?)
 }
 
 /// Replaces an `authority.pub` in one step, with a file that anyone can read.

@@ -17,7 +17,7 @@ pub use self::issue_log::IssuedKey;
 pub use self::sync::SyncPlan;
 use crate::error::Remedy;
 use crate::token::{Role, Token};
-use crate::{Error, ErrorKind, Invitation, PUBLIC_FILE, Refusal, read_authority};
+use crate::{Error, ErrorKind, Invitation, PUBLIC_FILE, Refusal, read_authority_even_if_stale};
 
 const FILE_NAME: &str = "register.sqlite";
 const LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -77,7 +77,7 @@ impl Register {
     /// Opens the register in an authority's directory.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, Error> {
         let directory = directory.as_ref();
-        Self::open_for(directory, &read_authority(directory.join(PUBLIC_FILE))?)
+        Self::open_for(directory, &read_authority_even_if_stale(directory.join(PUBLIC_FILE))?)
     }
 
     pub(crate) fn open_for(directory: &Path, authority: &Authority) -> Result<Self, Error> {
@@ -96,7 +96,7 @@ impl Register {
     /// Starts a register, with no members and no revocations, for an authority that has lost its own.
     pub fn create(directory: impl AsRef<Path>) -> Result<Self, Error> {
         let directory = directory.as_ref();
-        Self::create_for(directory, &read_authority(directory.join(PUBLIC_FILE))?)
+        Self::create_for(directory, &read_authority_even_if_stale(directory.join(PUBLIC_FILE))?)
     }
 
     pub(crate) fn create_for(directory: &Path, authority: &Authority) -> Result<Self, Error> {

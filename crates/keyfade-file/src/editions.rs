@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::SystemTime;
 
 use data_encoding::HEXLOWER;
@@ -17,7 +18,8 @@ use crate::group::Group;
 
 /// Refuses a stale `authority.pub` or `group.pub`, which could encrypt to people who were shut out.
 ///
-/// By default it is in the user's cache directory, which the `keyfade` command uses too.
+/// [`Group::encrypt`] and [`read_authority`](crate::read_authority) use the default one. It is in the
+/// user's cache directory, which the `keyfade` command uses too.
 #[derive(Clone, Debug)]
 pub struct Editions(PathBuf);
 
@@ -65,7 +67,7 @@ impl Editions {
             publisher: publisher.map(|it| HEXLOWER.encode(&it)).unwrap_or_default(),
         };
         self.check("group", group.public_key().id().as_bytes(), seen)?;
-        group.check_unexpired(now)
+        refuse_expired("the group's public file", group.edition(), now)
     }
 
     fn check(&self, kind: &str, id: &[u8], this: Seen) -> Result<(), Error> {
@@ -102,7 +104,13 @@ impl Editions {
             Ok(()) => {
                 earlier.iter().for_each(|old| _ = fs::remove_file(directory.join(old.file_name())))
             }
-            Err(error) => tracing::warn!("an older public file would not be noticed: {error}"),
+            Err(error) => {
+                // Every encryption comes here, and one warning is enough.
+                static WARNING: Once = Once::new();
+                WARNING.call_once(|| {
+                    tracing::warn!("an older public file would not be noticed: {error}")
+                });
+            }
         }
         Ok(())
     }

@@ -2,9 +2,11 @@
 //!
 //! ```
 //! use keyfade_broadcast::{Audience, Parameters, Scheme, User};
-//! use keyfade_file::group::{GroupOptions, read_user_key};
+//! use keyfade_file::ErrorKind;
+//! use keyfade_file::group::{Group, GroupOptions, read_user_key};
 //!
 //! # let scratch = tempfile::tempdir()?;
+//! # unsafe { std::env::set_var("XDG_CACHE_HOME", scratch.path()) };
 //! # let (path, key_file) = (scratch.path().join("group"), scratch.path().join("key"));
 //! let mut directory = GroupOptions::new(Parameters::new(Scheme::Bgw, 1000)?).create(&path, drop)?;
 //! directory.issue(&User::Number(7), &key_file)?;
@@ -16,10 +18,15 @@
 //!
 //! // For repeated broadcasts, prepare the audience once.
 //! let mut prepared = group.public_key().prepare(Audience::from(1..=500))?;
+//! let old_copy = Group::open(path.join("group.pub"))?;
 //! directory.revoke(&Audience::from(13..=13))?;
 //! assert!(directory.group().encrypt_prepared(&prepared, &b"the rematch"[..], Vec::new()).is_err());
 //! prepared.leave(&User::Number(13))?;
 //! directory.group().encrypt_prepared(&prepared, &b"the rematch"[..], Vec::new())?;
+//!
+//! // This account has now used a newer `group.pub`, so the old copy cannot let user 13 back in.
+//! let refusal = old_copy.encrypt(&Audience::from(1..=500), &b"the final"[..], Vec::new()).unwrap_err();
+//! assert_eq!(refusal.kind(), ErrorKind::Stale);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

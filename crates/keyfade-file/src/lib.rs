@@ -31,7 +31,7 @@
 //!
 //! For keys in memory and no I/O, see [`keyfade_stanza`].
 //!
-//! Time always comes in as an argument. Warnings go to the `tracing` crate.
+//! Time comes in as an argument, except that a public file expires by the system's clock. Warnings go to the `tracing` crate.
 
 mod authority_file;
 mod backup;
@@ -71,7 +71,7 @@ mod ssh;
 mod typed_text;
 mod wrong_key;
 
-pub use authority_file::read_authority;
+pub use authority_file::{read_authority, read_authority_even_if_stale};
 pub use backup::Restore;
 pub use backup_list::Backup;
 pub use batch::Received;

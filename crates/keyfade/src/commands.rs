@@ -12,6 +12,7 @@ pub(crate) mod connect;
 pub(crate) mod decrypt;
 #[cfg(feature = "lab")]
 pub(crate) mod demo;
+#[cfg(feature = "files")]
 mod editions;
 #[cfg(feature = "files")]
 pub(crate) mod encrypt;
@@ -19,6 +20,7 @@ pub(crate) mod encrypt;
 pub(crate) mod forget;
 #[cfg(feature = "files")]
 pub(crate) mod group;
+#[cfg(feature = "files")]
 mod group_report;
 pub(crate) mod inspect;
 #[cfg(feature = "server")]
@@ -27,6 +29,8 @@ pub(crate) mod keeper;
 pub(crate) mod keygen;
 #[cfg(feature = "files")]
 mod lists;
+#[cfg(feature = "files")]
+mod names;
 #[cfg(feature = "files")]
 pub(crate) mod passphrase;
 #[cfg(feature = "lab")]
@@ -48,55 +52,11 @@ mod timer_options;
 #[cfg(feature = "files")]
 pub(crate) mod verify;
 
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 use keyfade_flight::ServerKey;
-use keyfade_identity::{Identity, Signature};
 
 use crate::failure::Failure;
-use crate::units;
-
-/// Recipients by name.
-#[derive(clap::Args)]
-#[command(next_help_heading = "To a name")]
-pub(crate) struct Names {
-    /// The authority.pub of the authority that issues their keys
-    #[arg(long, value_name = "FILE")]
-    authority: Option<PathBuf>,
-    /// An identity, such as alice@example.com
-    #[arg(long, value_name = "IDENTITY", requires = "authority", group = "for", value_parser = units::parse_identity)]
-    to: Vec<Identity>,
-    /// Use the period that contains this time, and not the current one
-    #[arg(long, value_name = "TIME", requires = "authority", value_parser = units::parse_time)]
-    at: Option<SystemTime>,
-}
-
-impl Names {
-    /// Those of `--to`, and the `listed`.
-    fn recipients(
-        &self,
-        listed: &[Identity],
-        now: SystemTime,
-    ) -> Result<Vec<keyfade_identity::Recipient>, Failure> {
-        let Some(path) = &self.authority else { return Ok(Vec::new()) };
-        if self.to.is_empty() && listed.is_empty() {
-            return Err(Failure::usage("--authority needs names, with --to or --members"));
-        }
-        let authority = editions::current_authority(path, now)?;
-        let recipient = |identity| match self.at {
-            Some(time) => authority.recipient(identity, time).fixed_at(time),
-            None => authority.recipient(identity, now),
-        };
-        let (time, latest) = (self.at.unwrap_or(now), authority.latest());
-        if authority.periods().at(time) < latest.first_period() {
-            tracing::warn!(
-                "that period is before the last rotation, so a replaced master key is used"
-            );
-        }
-        Ok(self.to.iter().chain(listed).map(recipient).collect())
-    }
-}
 
 fn read_server_key(path: &Path) -> Result<ServerKey, Failure> {
     let text = keyfade_vault::files::read(path, ServerKey::MAX_TEXT_LEN)?;
@@ -104,16 +64,6 @@ fn read_server_key(path: &Path) -> Result<ServerKey, Failure> {
         keyfade_flight::DecodeError::WrongKind => Failure::damaged(format_args!(
             "{path:?} holds no server key; use the server.pub from the server's state directory"
         )),
-        error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
-    })
-}
-
-fn read_signature(path: &Path) -> Result<Signature, Failure> {
-    let text = keyfade_vault::files::read(path, Signature::MAX_TEXT_LEN)?;
-    Signature::from_text(&text).map_err(|error| match error {
-        keyfade_identity::DecodeError::WrongKind => {
-            Failure::damaged(format_args!("{path:?} holds no signature"))
-        }
         error => keyfade_vault::Error::Damaged(path.to_owned(), error).into(),
     })
 }

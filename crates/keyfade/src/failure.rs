@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+#[cfg(feature = "files")]
 use crate::hints;
 
 pub(crate) const EXIT_CODES: &str = "\
@@ -110,6 +111,7 @@ impl From<keyfade_net::Error> for Failure {
     }
 }
 
+#[cfg(feature = "files")]
 impl From<keyfade_file::Error> for Failure {
     fn from(error: keyfade_file::Error) -> Self {
         use keyfade_file::ErrorKind;
@@ -131,6 +133,7 @@ impl From<keyfade_authority::Error> for Failure {
         let code = match error.kind() {
             ErrorKind::Usage => Code::Usage,
             ErrorKind::NotForKey => Code::NotForKey,
+            ErrorKind::Stale => Code::Forgotten,
             ErrorKind::Damaged => Code::Damaged,
             _ => Code::Other,
         };
@@ -138,6 +141,7 @@ impl From<keyfade_authority::Error> for Failure {
     }
 }
 
+#[cfg(feature = "files")]
 impl From<keyfade_broadcast::Error> for Failure {
     fn from(error: keyfade_broadcast::Error) -> Self {
         keyfade_file::Error::from(error).into()

@@ -85,6 +85,7 @@ fn check_overwrites(inputs: &[&Path], output: Option<&Path>) -> Result<(), Failu
         return Ok(());
     };
     // A key is refused as a key, whether or not it is an input too.
+    #[cfg(feature = "files")]
     output.map(keyfade_file::Output::shared).transpose()?;
     Err(Failure::usage(format_args!(
         "the output would replace or extend the input {path:?}, and inputs are never overwritten; \

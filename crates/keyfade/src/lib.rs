@@ -14,8 +14,11 @@ mod commands;
 mod failure;
 #[cfg(feature = "files")]
 mod gpg_front;
+#[cfg(feature = "files")]
 mod hints;
 mod input_guard;
+#[cfg(feature = "files")]
+mod key_terms;
 #[cfg(any(feature = "client", feature = "server", feature = "authority"))]
 mod listeners;
 mod log;
@@ -25,7 +28,9 @@ mod process;
 mod report;
 #[cfg(any(feature = "client", feature = "server", feature = "authority"))]
 mod runtime;
+#[cfg(feature = "files")]
 mod streams;
+#[cfg(feature = "files")]
 mod tally;
 mod terminal;
 mod units;

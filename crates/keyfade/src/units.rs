@@ -5,8 +5,6 @@ use std::time::{Duration, SystemTime};
 use jiff::civil::{DateTime, date};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use keyfade_file::Window;
-use keyfade_identity::{Identity, Period, Periods};
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     if text.trim().ends_with('M') {
@@ -29,25 +27,6 @@ pub(crate) fn parse_rate(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a rate above zero, as in 50/day, 2/h or 0.5")
 }
 
-pub(crate) fn parse_window(text: &str) -> Result<Window, &'static str> {
-    match text.trim().eq_ignore_ascii_case("never") {
-        true => Ok(Window::Unlimited),
-        false => parse_duration(text).map(Window::Of),
-    }
-}
-
-pub(crate) fn parse_identity(text: &str) -> Result<Identity, String> {
-    keyfade_file::list::refuse_run_together(text)?;
-    text.parse().map_err(|error: keyfade_identity::Error| error.to_string())
-}
-
-pub(crate) fn parse_periods(text: &str) -> Result<Periods, String> {
-    match parse_window(text)? {
-        Window::Of(length) => Periods::every(length).map_err(|error| error.to_string()),
-        _ => Ok(Periods::ENDLESS),
-    }
-}
-
 /// A moment without an offset is local time.
 pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let text = text.trim();
@@ -65,11 +44,6 @@ pub(crate) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
 pub(crate) fn time(moment: SystemTime) -> String {
     let seconds = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
     format!("{:.0}", Timestamp::from_second(seconds as i64).unwrap_or(Timestamp::MAX))
-}
-
-/// For JSON: the start and the end, or null for an endless period.
-pub(crate) fn period_json(period: Period) -> serde_json::Value {
-    period.end().map(|end| [period.start(), end].map(time).to_vec()).into()
 }
 
 pub(crate) fn duration(time: Duration) -> String {

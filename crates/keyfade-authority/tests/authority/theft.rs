@@ -39,7 +39,7 @@ async fn a_rotation_that_could_not_be_published_says_so_and_stops_the_stolen_key
     std::fs::remove_dir(&public).unwrap();
     std::fs::rename(&aside, &public).unwrap();
     world.enrol("ann", &world.invite("ann")).await.unwrap();
-    assert_eq!(read_authority(&public).unwrap(), *issuer.authority());
+    assert_eq!(read_authority_even_if_stale(&public).unwrap(), *issuer.authority());
     opened_before.issue(&Order::new(day(0)).member(name("bob"), world.path("bob")), drop).unwrap();
     assert_eq!(["ann", "bob"].map(|file| signs_under(&world, file)), [2, 2]);
 }

@@ -16,12 +16,11 @@ use keyfade_vault::files;
 
 use super::register::{Register, Roster};
 use super::{records, stream};
-use crate::error::{Error, ErrorKind, entropy, refuse_expired};
+use crate::editions::Editions;
+use crate::error::{Error, ErrorKind, entropy};
 use crate::file_names::PUBLIC_FILE;
 
 /// A `group.pub`: the public key, and who had been revoked when the file was written.
-///
-/// Before you encrypt with it, check that it is not [stale](crate::Editions).
 #[derive(Debug)]
 pub struct Group {
     path: PathBuf,
@@ -33,6 +32,7 @@ pub struct Group {
     signed: Option<(SignedEdition, [u8; 32])>,
     /// Addresses are private, so they come from the register, if that lies beside this file.
     pub(super) roster: OnceLock<Arc<Roster>>,
+    editions: Editions,
 }
 
 impl Group {
@@ -67,6 +67,17 @@ impl Group {
         Self::with_revocations(path, public, &rest).map_err(|error| damaged(error).into())
     }
 
+    /// Remembers the newest edition in `editions`, and not in the default place.
+    pub fn with_editions(self, editions: Editions) -> Self {
+        Self { editions, ..self }
+    }
+
+    /// Fails as [`Editions::check_group`] does by the system's clock. Encrypting does this itself.
+    pub fn check_current(&self) -> Result<(), Error> {
+        let checked = self.editions.check_group(self, SystemTime::now());
+        checked.map_err(|error| error.in_file(&self.path))
+    }
+
     /// Its serial number and dates, unless an earlier release wrote it.
     pub fn edition(&self) -> Option<Edition> {
         self.signed.as_ref().map(|(signed, _)| signed.edition())
@@ -95,14 +106,14 @@ impl Group {
     }
 
     /// Streams `input` into a file for those of `audience` who are not revoked. It fails if this
-    /// file has expired by the system's clock.
+    /// file is [stale](Self::check_current).
     pub fn encrypt(
         &self,
         audience: &Audience,
         input: impl Read,
         output: impl Write,
     ) -> Result<(), Error> {
-        self.check_unexpired(SystemTime::now())?;
+        self.check_current()?;
         let mut audience = audience.clone();
         audience.remove_all(&self.revoked);
         // The header is shortest if the recipients fill whole rows. If even that is too long, stop now.
@@ -123,7 +134,7 @@ impl Group {
         input: impl Read,
         output: impl Write,
     ) -> Result<(), Error> {
-        self.check_unexpired(SystemTime::now())?;
+        self.check_current()?;
         if let Some(user) = self.revoked.iter().find(|user| prepared.audience().contains(user)) {
             return Err(Error::usage(format_args!(
                 "user {user} is revoked; make it leave the audience"
@@ -170,10 +181,6 @@ impl Group {
             failure = failure.more_telling(error);
         }
         Err(failure)
-    }
-
-    pub(crate) fn check_unexpired(&self, now: SystemTime) -> Result<(), Error> {
-        refuse_expired("the group's public file", self.edition(), now)
     }
 
     /// The edition's publisher, and the hash of the revocations that it signs.
@@ -236,7 +243,8 @@ impl Group {
             last_given = read_whole(number, Reader::u32)?;
         }
         let (revoked, roster) = (Audience::from_bytes(revoked)?, OnceLock::new());
-        Ok(Self { path: path.to_owned(), public, revoked, last_given, signed, roster })
+        let (path, editions) = (path.to_owned(), Editions::default());
+        Ok(Self { path, public, revoked, last_given, signed, roster, editions })
     }
 
     /// Says which file is at fault.

@@ -14,7 +14,7 @@ use keyfade_identity::{Identity, Periods, Scheme};
 use super::editions::{self, Publish};
 use crate::failure::Failure;
 use crate::listeners;
-use crate::{runtime, streams, terminal, units};
+use crate::{key_terms, runtime, streams, terminal, units};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -50,7 +50,7 @@ pub(crate) struct Init {
     #[arg(long, value_name = "NAME", default_value_t, help = SCHEMES)]
     scheme: Scheme,
     /// How long each key serves, and so how long a revocation can take; or "never"
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = units::parse_periods)]
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = key_terms::parse_periods)]
     period: Periods,
     /// Protect the master key with a passphrase, from the terminal or $KEYFADE_PASSPHRASE_FILE
     #[arg(short, long)]
@@ -69,7 +69,7 @@ pub(crate) struct Invite {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// Whom to invite
-    #[arg(value_parser = units::parse_identity)]
+    #[arg(value_parser = key_terms::parse_identity)]
     identity: Identity,
     /// How long the invitation can be used
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = units::parse_duration)]

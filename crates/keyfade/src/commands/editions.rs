@@ -1,16 +1,13 @@
 //! The serial numbers and dates of `authority.pub` and `group.pub`.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use keyfade_file::group::Group;
-use keyfade_file::{Editions, Window};
-use keyfade_identity::{Authority, Edition};
+use keyfade_file::Window;
+use keyfade_identity::Edition;
 use serde_json::json;
 
-use crate::failure::Failure;
 use crate::report::Report;
-use crate::units;
+use crate::{key_terms, units};
 
 /// The arguments of `authority publish` and `group publish`.
 #[derive(clap::Args)]
@@ -19,7 +16,7 @@ pub(crate) struct Publish {
     #[arg(value_name = "DIR")]
     pub(super) directory: PathBuf,
     /// How long senders accept this edition and each later one, or "never" for no expiry [default: as before]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_window)]
+    #[arg(long, value_name = "TIME", value_parser = key_terms::parse_window)]
     valid_for: Option<Window>,
     /// Raise the serial number to this, above what senders saw before a backup was restored
     #[arg(long, value_name = "N")]
@@ -35,18 +32,6 @@ impl Publish {
         };
         edition.at_least(self.serial.unwrap_or(0).into())
     }
-}
-
-pub(super) fn current_authority(path: &Path, now: SystemTime) -> Result<Authority, Failure> {
-    let authority = keyfade_file::read_authority(path)?;
-    let checked = Editions::default().check_authority(&authority, now);
-    checked.map(|()| authority).map_err(|error| Failure::from(error).in_file(path))
-}
-
-pub(super) fn current_group(path: &Path, now: SystemTime) -> Result<Group, Failure> {
-    let group = Group::open(path)?;
-    let checked = Editions::default().check_group(&group, now);
-    checked.map(|()| group).map_err(|error| Failure::from(error).in_file(path))
 }
 
 /// Lets this machine's senders refuse older copies. If they would refuse this one, so may others.

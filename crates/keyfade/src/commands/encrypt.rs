@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use keyfade_file::group::Group;
 use keyfade_file::{ErrorKind, Recipients, openpgp};
 
 use super::lists::AudienceLists;
-use super::{Names, editions};
+use super::names::Names;
 use crate::failure::Failure;
 use crate::{streams, terminal};
 
@@ -90,7 +91,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     recipients.set_armor(arguments.armor);
 
     let group = arguments.group.as_ref().map(|path| {
-        let group = editions::current_group(path, now)?;
+        let group = Group::open(path)?;
+        group.check_current()?;
         let audience = arguments.audience.read(&group)?;
         Ok::<_, Failure>((group, audience))
     });

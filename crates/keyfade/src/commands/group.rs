@@ -7,7 +7,6 @@ use std::time::SystemTime;
 
 use indicatif::ProgressBar;
 use keyfade_broadcast::User;
-use keyfade_file::Editions;
 use keyfade_file::group::{GroupDirectory, PUBLIC_FILE};
 use serde_json::json;
 
@@ -200,7 +199,7 @@ fn publish(arguments: &Publish) -> Result<(), Failure> {
 }
 
 fn note_edition(directory: &GroupDirectory) {
-    editions::note_own(Editions::default().check_group(directory.group(), SystemTime::now()));
+    editions::note_own(directory.group().check_current());
 }
 
 fn announce_revocations(directory: &GroupDirectory, path: &Path) {

@@ -5,7 +5,7 @@ use keyfade_file::{KeyOptions, Window};
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::{terminal, units};
+use crate::{key_terms, terminal, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -13,7 +13,7 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// How long files stay readable, such as 30d, or "never" for no expiry
-    #[arg(long, value_name = "TIME", value_parser = units::parse_window)]
+    #[arg(long, value_name = "TIME", value_parser = key_terms::parse_window)]
     window: Window,
     /// The unit in which the key tells time [default: 1h, or the window if shorter]
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]

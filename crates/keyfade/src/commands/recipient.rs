@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use keyfade_file::{Key, Recipient, Recipients, name_recipient_text, openpgp};
 
-use super::Names;
+use super::names::Names;
 use crate::failure::Failure;
 use crate::report::print_line;
 use crate::{terminal, units};

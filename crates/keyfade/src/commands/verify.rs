@@ -4,10 +4,10 @@ use std::time::SystemTime;
 use keyfade_identity::{Error, Identity};
 use serde_json::json;
 
-use super::read_signature;
+use super::names::read_signature;
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::{streams, units};
+use crate::{key_terms, streams, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let authority = super::editions::current_authority(&arguments.authority, SystemTime::now())?;
+    let authority = keyfade_file::read_authority(&arguments.authority)?;
     let signature = read_signature(&arguments.signature)?;
     let message = streams::message(arguments.input.as_deref())?;
     let time = arguments.at.unwrap_or_else(SystemTime::now);
@@ -47,7 +47,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<(), Failure> {
     }
     let mut report = Report::default();
     report.add("signed by", signer, json!({"identity": signer.as_str(), "master_key": generation}));
-    report.add("period", period, json!({"period": units::period_json(period)}));
+    report.add("period", period, json!({"period": key_terms::period_json(period)}));
     report.print(arguments.json)
 }
 

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use keyfade_authority::{Fetch, Invitation, read_authority, write_authority};
+use keyfade_authority::{Fetch, Invitation, read_authority_even_if_stale, write_authority};
 use keyfade_file::Editions;
 use keyfade_identity::Authority;
 
@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Failure> {
-    let known = read_authority(&arguments.authority)?;
+    let known = read_authority_even_if_stale(&arguments.authority)?;
     let mut fetch = Fetch::new(known.clone(), &arguments.output);
     if let Some(path) = &arguments.invitation {
         fetch = fetch.invitation(Invitation::read(path)?);

@@ -8,7 +8,7 @@ use keyfade_identity::Identity;
 
 use crate::commands::lists::Table;
 use crate::failure::Failure;
-use crate::{streams, units};
+use crate::{key_terms, streams, units};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("whom").required(true))]
@@ -20,7 +20,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// Whose keys to issue
-    #[arg(id = "one", value_name = "IDENTITY", group = "whom", value_parser = units::parse_identity)]
+    #[arg(id = "one", value_name = "IDENTITY", group = "whom", value_parser = key_terms::parse_identity)]
     identity: Option<Identity>,
     /// A file of identities, one to a line or in a spreadsheet's column
     #[arg(long, value_name = "FILE", group = "whom")]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::failure::Failure;
 use crate::report::print_line;
-use crate::units;
+use crate::{key_terms, units};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -69,7 +69,7 @@ fn print_key(key: &IssuedKey, json: bool) -> Result<(), Failure> {
     if json {
         return print_line(json!({
             "identity": key.identity.as_str(),
-            "period": units::period_json(key.period),
+            "period": key_terms::period_json(key.period),
             "master_key": key.generation,
             "first_at": first_at,
             "last_at": units::time(key.last_at),

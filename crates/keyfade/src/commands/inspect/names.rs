@@ -1,24 +1,29 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use keyfade_file::{ErrorKind, MemberKeys, read_authority};
+use keyfade_file::{ErrorKind, MemberKeys, read_authority_even_if_stale};
 use keyfade_identity::Address;
 use serde_json::{Value, json};
 
-use crate::commands::{editions, read_signature};
+use crate::commands::editions;
+use crate::commands::names::read_signature;
 use crate::failure::Failure;
 use crate::report::Report;
-use crate::units;
+use crate::{key_terms, units};
 
 pub(super) fn describe_authority(report: &mut Report, path: &Path) -> Result<(), Failure> {
-    let authority = read_authority(path)?;
+    let authority = read_authority_even_if_stale(path)?;
     let (id, length) = (authority.id().to_string(), authority.periods().length());
     report.add("kind", "an authority", json!({"kind": "authority"}));
     report.add("authority", &id, json!({"authority": id}));
     let text = length.map_or("one, without end".into(), units::duration);
     report.add("periods", text, json!({"period_s": length.map(|length| length.as_secs())}));
     let current = authority.periods().at(SystemTime::now());
-    report.add("current period", current, json!({"current_period": units::period_json(current)}));
+    report.add(
+        "current period",
+        current,
+        json!({"current_period": key_terms::period_json(current)}),
+    );
     editions::describe(report, authority.edition());
     let mut rows = Vec::new();
     for generation in authority.generations() {
@@ -92,7 +97,7 @@ pub(super) fn describe_addresses(report: &mut Report, addresses: &[Address]) {
 fn address_json(address: &Address) -> Value {
     json!({
         "identity": address.identity().as_str(),
-        "period": units::period_json(address.period()),
+        "period": key_terms::period_json(address.period()),
         "authority": address.authority().to_string(),
         "master_key": address.generation(),
     })
