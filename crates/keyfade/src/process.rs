@@ -1,8 +1,5 @@
 //! The process around a command: its limits, log and progress display.
 
-use std::time::Duration;
-
-use indicatif::ProgressBar;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::log;
@@ -32,10 +29,11 @@ fn set_limits() {
 }
 
 /// Shows that `work` is running, on a terminal only.
+#[cfg(any(feature = "files", feature = "server"))]
 pub(crate) fn with_spinner<T>(message: &str, work: impl FnOnce() -> T) -> T {
-    let spinner = ProgressBar::new_spinner().with_message(message.to_owned());
+    let spinner = indicatif::ProgressBar::new_spinner().with_message(message.to_owned());
     if !spinner.is_hidden() {
-        spinner.enable_steady_tick(Duration::from_millis(250));
+        spinner.enable_steady_tick(std::time::Duration::from_millis(250));
     }
     let result = work();
     spinner.finish_and_clear();
