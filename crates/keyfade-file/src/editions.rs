@@ -9,17 +9,17 @@ use std::sync::Once;
 use std::time::SystemTime;
 
 use data_encoding::HEXLOWER;
+use keyfade_broadcast::GroupId;
 use keyfade_core::hash;
-use keyfade_identity::{Authority, Edition};
+use keyfade_identity::{Authority, Edition, SignedEdition};
 use keyfade_vault::{files, platform};
 
 use crate::error::{Error, ErrorKind, refuse_expired};
-use crate::group::Group;
 
 /// Refuses a stale `authority.pub` or `group.pub`, which could encrypt to people who were shut out.
 ///
-/// [`Group::encrypt`] and [`read_authority`](crate::read_authority) use the default one. It is in the
-/// user's cache directory, which the `keyfade` command uses too.
+/// [`Group::encrypt`](crate::group::Group::encrypt) and [`read_authority`](crate::read_authority) use
+/// the default one. It is in the user's cache directory, which the `keyfade` command uses too.
 #[derive(Clone, Debug)]
 pub struct Editions(PathBuf);
 
@@ -57,17 +57,20 @@ impl Editions {
         refuse_expired("the authority's public file", authority.edition(), now)
     }
 
-    /// Like [`Self::check_authority`]. Every later edition must have the same signer.
-    pub fn check_group(&self, group: &Group, now: SystemTime) -> Result<(), Error> {
-        let (publisher, contents) = group.signed_by().unzip();
-        let seen = Seen {
-            master_keys: 1,
-            serial: serial(group.edition()),
-            contents: contents.map(|it| HEXLOWER.encode(&it)).unwrap_or_default(),
-            publisher: publisher.map(|it| HEXLOWER.encode(&it)).unwrap_or_default(),
-        };
-        self.check("group", group.public_key().id().as_bytes(), seen)?;
-        refuse_expired("the group's public file", group.edition(), now)
+    /// Checks a group's edition, which comes with the hash of the revocations that it signs.
+    pub(crate) fn check_group(
+        &self,
+        id: GroupId,
+        signed: Option<&(SignedEdition, [u8; 32])>,
+        now: SystemTime,
+    ) -> Result<(), Error> {
+        let edition = signed.map(|(signed, _)| signed.edition());
+        let (publisher, contents) = signed
+            .map(|(signed, hash)| (HEXLOWER.encode(&signed.publisher()), HEXLOWER.encode(hash)))
+            .unwrap_or_default();
+        let seen = Seen { master_keys: 1, serial: serial(edition), contents, publisher };
+        self.check("group", id.as_bytes(), seen)?;
+        refuse_expired("the group's public file", edition, now)
     }
 
     fn check(&self, kind: &str, id: &[u8], this: Seen) -> Result<(), Error> {

@@ -133,8 +133,9 @@ impl GroupDirectory {
             }
             finish_public_file(path, &master, output, &register, edition)?
         };
-        let is_forged = |(publisher, _)| publisher != master.publisher().fingerprint();
-        if group.public.id() != master.id() || group.signed_by().is_some_and(is_forged) {
+        let publisher = group.signed.as_ref().map(|(signed, _)| signed.publisher());
+        let is_forged = publisher.is_some_and(|it| it != master.publisher().fingerprint());
+        if group.public.id() != master.id() || is_forged {
             return Err(Error::damaged(format_args!(
                 "{public_file:?} is another group's, or is forged; move it away"
             )));

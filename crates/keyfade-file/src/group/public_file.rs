@@ -29,7 +29,7 @@ pub struct Group {
     /// As in the register, which may be lost or restored while this file is not.
     pub(super) last_given: u32,
     /// With the hash of what it signs.
-    signed: Option<(SignedEdition, [u8; 32])>,
+    pub(super) signed: Option<(SignedEdition, [u8; 32])>,
     /// Addresses are private, so they come from the register, if that lies beside this file.
     pub(super) roster: OnceLock<Arc<Roster>>,
     editions: Editions,
@@ -72,9 +72,15 @@ impl Group {
         Self { editions, ..self }
     }
 
-    /// Fails as [`Editions::check_group`] does by the system's clock. Encrypting does this itself.
+    /// Fails as [`Editions::check_authority`] does for an authority, and if the signer differs from
+    /// that of an earlier edition. Encrypting does this itself.
     pub fn check_current(&self) -> Result<(), Error> {
-        let checked = self.editions.check_group(self, SystemTime::now());
+        self.check_current_at(SystemTime::now())
+    }
+
+    /// Like [`Self::check_current`], by the caller's clock.
+    pub fn check_current_at(&self, now: SystemTime) -> Result<(), Error> {
+        let checked = self.editions.check_group(self.public.id(), self.signed.as_ref(), now);
         checked.map_err(|error| error.in_file(&self.path))
     }
 
@@ -181,11 +187,6 @@ impl Group {
             failure = failure.more_telling(error);
         }
         Err(failure)
-    }
-
-    /// The edition's publisher, and the hash of the revocations that it signs.
-    pub(crate) fn signed_by(&self) -> Option<([u8; 16], [u8; 32])> {
-        self.signed.as_ref().map(|(signed, contents)| (signed.publisher(), *contents))
     }
 
     pub(super) fn roster(&self) -> Result<&Roster, Error> {

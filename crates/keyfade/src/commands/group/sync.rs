@@ -3,7 +3,6 @@ use std::time::SystemTime;
 
 use indicatif::ProgressBar;
 use keyfade_broadcast::User;
-use keyfade_file::Editions;
 use keyfade_file::group::PUBLIC_FILE;
 
 use crate::commands::editions;
@@ -27,13 +26,9 @@ pub(super) fn run(Arguments { directory: path, roster, output }: Arguments) -> R
     let (list, mut directory) = (roster.open()?, super::open(&path)?);
     // A directory from a backup would give out numbers again, and with them other people's keys. Its
     // expiry does not matter here, since the sync renews it.
-    Editions::default().check_group(directory.group(), SystemTime::UNIX_EPOCH).map_err(
-        |error| {
-            Failure::from(error)
-                .in_file(&path)
-                .and("if it was restored, copy the newest group.pub into it")
-        },
-    )?;
+    directory.group().check_current_at(SystemTime::UNIX_EPOCH).map_err(|error| {
+        Failure::from(error).and("if it was restored, copy the newest group.pub into it")
+    })?;
     let (changes, edition) = (directory.changes(&list)?, directory.group().edition());
     drop(list);
     if !roster.approve(&changes)? {
