@@ -55,7 +55,14 @@ impl Node {
     }
 
     pub(crate) fn kill(&mut self) {
+        if !matches!(self.child.try_wait(), Ok(None)) {
+            return;
+        }
         let _ = self.child.kill();
+        // A killed libfaketime leaves these behind, and `faketime` fails if it later gets the same id.
+        for name in ["faketime_shm", "sem.faketime_sem"] {
+            let _ = fs::remove_file(format!("/dev/shm/{name}_{}", self.child.id()));
+        }
         let _ = self.child.wait();
     }
 
