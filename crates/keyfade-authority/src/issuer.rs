@@ -228,7 +228,10 @@ impl Issuer {
             let mut secret = decode(&stored, &self.directory)?;
             publish(&self.directory, &mut secret, &mut self.register, |_| None)?;
             (self.secret, self.file_marks) = (Arc::new(secret), file_marks(&self.directory));
-            tracing::info!("now using master key {}", self.authority().latest().number());
+            tracing::info!(
+                "reloaded the keys, of which master key {} is the newest",
+                self.authority().latest().number()
+            );
         }
         Ok(())
     }

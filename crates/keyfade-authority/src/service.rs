@@ -123,7 +123,8 @@ impl Service {
         });
         let reason = match granted {
             Ok(granted) => {
-                tracing::info!("{peer}: gave {identity:?} {} keys", granted.keys.len());
+                let plural = if granted.keys.len() == 1 { "" } else { "s" };
+                tracing::info!("{peer}: gave {identity:?} {} key{plural}", granted.keys.len());
                 return Ok(granted);
             }
             Err(reason) => reason,

@@ -46,7 +46,7 @@ pub(crate) fn authority_hint(remedy: keyfade_authority::Remedy) -> &'static str 
         Remedy::GiveCredential => " (--credential or --invitation)",
         Remedy::Reinstate => ", with `keyfade authority revoke --undo`",
         Remedy::ReplaceRegister => " by `keyfade authority init --lost-register`",
-        Remedy::AcceptRegister => " with `keyfade authority init --restored-register`",
+        Remedy::AcceptRegister => " with `keyfade authority init -o DIR --restored-register`",
         Remedy::ListMembers => "; `keyfade authority list` shows who is",
         Remedy::File(remedy) => hint(remedy),
         _ => "",

@@ -50,5 +50,8 @@ pub(super) fn run(
             );
         }
     }
-    Ok(register.check_current()?)
+    // A scheduled sync must not hide that no key can be issued.
+    register
+        .check_current()
+        .map_err(|error| Failure::from(error).and("any changes of this sync stand"))
 }
