@@ -30,8 +30,9 @@ struct Seen {
     master_keys: u8,
     serial: u64,
     contents: String,
-    /// A group's publisher, which its id does not cover.
-    publisher: String,
+    /// What every later edition must keep: a group's publisher, which its id does not cover, or the
+    /// length of the chain of master keys that `contents` is the hash of.
+    pinned: String,
 }
 
 impl Editions {
@@ -45,15 +46,22 @@ impl Editions {
     /// # Errors
     ///
     /// [`ErrorKind::Stale`] if it has expired or a newer one was seen, and [`ErrorKind::Damaged`] if it
-    /// contradicts one that was seen. A failure to remember it is only logged.
+    /// contradicts one that was seen, or replaces one of its master keys. A failure to remember it is
+    /// only logged.
     pub fn check_authority(&self, authority: &Authority, now: SystemTime) -> Result<(), Error> {
+        let chain = authority.as_bytes();
         let seen = Seen {
             master_keys: authority.latest().number(),
             serial: serial(authority.edition()),
-            contents: digest(authority.as_bytes()),
-            publisher: String::new(),
+            contents: digest(chain),
+            pinned: chain.len().to_string(),
         };
-        self.check("authority", authority.id().as_bytes(), seen)?;
+        // A thief can extend the stolen part of a chain, but not the rotation that declared the theft.
+        let continues = |earlier: &Seen| {
+            let start = earlier.pinned.parse().ok().and_then(|len: usize| chain.get(..len));
+            start.is_some_and(|start| digest(start) == earlier.contents)
+        };
+        self.check("authority", authority.id().as_bytes(), seen, continues)?;
         refuse_expired("the authority's public file", authority.edition(), now)
     }
 
@@ -68,13 +76,26 @@ impl Editions {
         let (publisher, contents) = signed
             .map(|(signed, hash)| (HEXLOWER.encode(&signed.publisher()), HEXLOWER.encode(hash)))
             .unwrap_or_default();
-        let seen = Seen { master_keys: 1, serial: serial(edition), contents, publisher };
-        self.check("group", id.as_bytes(), seen)?;
+        let seen =
+            Seen { master_keys: 1, serial: serial(edition), contents, pinned: publisher.clone() };
+        let continues = |earlier: &Seen| earlier.pinned.is_empty() || earlier.pinned == publisher;
+        self.check("group", id.as_bytes(), seen, continues)?;
         refuse_expired("the group's public file", edition, now)
     }
 
-    fn check(&self, kind: &str, id: &[u8], this: Seen) -> Result<(), Error> {
-        let directory = self.0.join(format!("{kind}-{}", HEXLOWER.encode(id)));
+    /// Where one group's or authority's edition is remembered.
+    pub(crate) fn directory_of(&self, kind: &str, id: &[u8]) -> PathBuf {
+        self.0.join(format!("{kind}-{}", HEXLOWER.encode(id)))
+    }
+
+    fn check(
+        &self,
+        kind: &str,
+        id: &[u8],
+        this: Seen,
+        continues: impl Fn(&Seen) -> bool,
+    ) -> Result<(), Error> {
+        let directory = self.directory_of(kind, id);
         let names = fs::read_dir(&directory).into_iter().flatten().flatten();
         let earlier = Vec::from_iter(names.filter_map(|it| Seen::parse(it.file_name().to_str()?)));
         if let Some(newest) = earlier.iter().max() {
@@ -89,8 +110,7 @@ impl Editions {
                 );
                 return Err(Error::new(ErrorKind::Stale, message));
             }
-            let is_pinned = !newest.publisher.is_empty();
-            if this.rank() == newest.rank() || (is_pinned && this.publisher != newest.publisher) {
+            if this.rank() == newest.rank() || !continues(newest) {
                 return Err(Error::damaged(format_args!(
                     "the {kind}'s public file, with {this}, contradicts one that was seen here, so \
                      one is forged or comes from a restored backup; ask its owner, and to trust this \
@@ -131,15 +151,15 @@ impl Seen {
     }
 
     fn file_name(&self) -> String {
-        format!("{}.{}.{}.{}", self.master_keys, self.serial, self.contents, self.publisher)
+        format!("{}.{}.{}.{}", self.master_keys, self.serial, self.contents, self.pinned)
     }
 
     fn parse(name: &str) -> Option<Self> {
-        let [master_keys, serial, contents, publisher] = *Vec::from_iter(name.split('.')) else {
+        let [master_keys, serial, contents, pinned] = *Vec::from_iter(name.split('.')) else {
             return None;
         };
         let (master_keys, serial) = (master_keys.parse().ok()?, serial.parse().ok()?);
-        Some(Self { master_keys, serial, contents: contents.into(), publisher: publisher.into() })
+        Some(Self { master_keys, serial, contents: contents.into(), pinned: pinned.into() })
     }
 }
 

@@ -20,13 +20,14 @@
 //! let mut prepared = group.public_key().prepare(Audience::from(1..=500))?;
 //! let old_copy = Group::open(path.join("group.pub"))?;
 //! directory.revoke(&Audience::from(13..=13))?;
+//!
+//! // This account now knows a newer `group.pub`, so the old copy cannot let user 13 back in.
+//! let refusal = old_copy.encrypt(&Audience::from(1..=500), &b"the rematch"[..], Vec::new()).unwrap_err();
+//! assert_eq!(refusal.kind(), ErrorKind::Stale);
+//!
 //! assert!(directory.group().encrypt_prepared(&prepared, &b"the rematch"[..], Vec::new()).is_err());
 //! prepared.leave(&User::Number(13))?;
 //! directory.group().encrypt_prepared(&prepared, &b"the rematch"[..], Vec::new())?;
-//!
-//! // This account has now used a newer `group.pub`, so the old copy cannot let user 13 back in.
-//! let refusal = old_copy.encrypt(&Audience::from(1..=500), &b"the final"[..], Vec::new()).unwrap_err();
-//! assert_eq!(refusal.kind(), ErrorKind::Stale);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

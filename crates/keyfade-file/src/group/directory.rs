@@ -11,6 +11,7 @@ use keyfade_vault::{KeyDirectory, Protection, files};
 use super::public_file::Group;
 use super::register::{self, Register};
 use super::stream;
+use crate::editions::Editions;
 use crate::error::{Error, Remedy, entropy};
 use crate::file_names::PUBLIC_FILE;
 use crate::output::Output;
@@ -28,7 +29,8 @@ pub struct GroupOptions {
 
 /// A group's master key, its public file, and its register of issued and revoked users.
 ///
-/// It holds the directory's lock, so others wait until it is dropped.
+/// It holds the directory's lock, so others wait until it is dropped. Each change is remembered in
+/// [`Editions`], and a directory that is behind them, such as a restored backup, refuses every change.
 pub struct GroupDirectory {
     path: PathBuf,
     pub(super) master: MasterKey,
@@ -145,6 +147,11 @@ impl GroupDirectory {
         Ok(directory)
     }
 
+    /// Remembers the newest edition in `editions`, and not in the default place.
+    pub fn with_editions(self, editions: Editions) -> Self {
+        Self { group: self.group.with_editions(editions), ..self }
+    }
+
     /// Its `group.pub`.
     pub fn group(&self) -> &Group {
         &self.group
@@ -211,8 +218,31 @@ impl GroupDirectory {
         self.commit(next)
     }
 
+    /// Enough changes would make a restored directory look current, so it may make none.
+    pub(super) fn check_newest(&self) -> Result<(), Error> {
+        let (Group { editions, signed, .. }, id) = (&self.group, self.master.id());
+        // Expiry does not matter here, since the owner must be able to renew.
+        editions.check_group(id, signed.as_ref(), SystemTime::UNIX_EPOCH).map_err(|error| {
+            let message = format!(
+                "{:?} lacks changes that were seen here, as a restored backup does, so it could let \
+                 revoked users back in or give out a key twice; copy the newest {PUBLIC_FILE} into \
+                 it, from any sender, or if no copy is left, delete {:?}",
+                self.path,
+                editions.directory_of("group", id.as_bytes())
+            );
+            Error::new(error.kind(), message)
+        })
+    }
+
+    pub(super) fn commit(&mut self, next: Register) -> Result<(), Error> {
+        self.check_newest()?;
+        self.store(next)?;
+        // This remembers the new edition.
+        self.check_newest()
+    }
+
     /// Replacing the register is the transaction. `group.pub` follows from it, if need be at the next use.
-    pub(super) fn commit(&mut self, mut next: Register) -> Result<(), Error> {
+    fn store(&mut self, mut next: Register) -> Result<(), Error> {
         // Barring a user who has left changes nothing for senders, but a restore must not undo it unseen.
         let is_public_change = next.revoked != self.group.revoked
             || next.last_given != self.group.last_given
@@ -253,7 +283,7 @@ impl GroupDirectory {
             (next.edition, next.last_given) =
                 (published, next.last_given.max(self.group.last_given));
         }
-        self.commit(next)
+        self.store(next)
     }
 
     fn rewrite_public_file(&mut self, edition: Edition) -> Result<(), Error> {
@@ -265,7 +295,8 @@ impl GroupDirectory {
             buffered.flush()
         };
         copy().map_err(keyfade_vault::Error::io("copy", &path))?;
-        self.group = finish_public_file(&self.path, &self.master, output, &self.register, edition)?;
+        let group = finish_public_file(&self.path, &self.master, output, &self.register, edition)?;
+        self.group = group.with_editions(self.group.editions.clone());
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ pub struct Group {
     pub(super) signed: Option<(SignedEdition, [u8; 32])>,
     /// Addresses are private, so they come from the register, if that lies beside this file.
     pub(super) roster: OnceLock<Arc<Roster>>,
-    editions: Editions,
+    pub(super) editions: Editions,
 }
 
 impl Group {
@@ -75,12 +75,8 @@ impl Group {
     /// Fails as [`Editions::check_authority`] does for an authority, and if the signer differs from
     /// that of an earlier edition. Encrypting does this itself.
     pub fn check_current(&self) -> Result<(), Error> {
-        self.check_current_at(SystemTime::now())
-    }
-
-    /// Like [`Self::check_current`], by the caller's clock.
-    pub fn check_current_at(&self, now: SystemTime) -> Result<(), Error> {
-        let checked = self.editions.check_group(self.public.id(), self.signed.as_ref(), now);
+        let checked =
+            self.editions.check_group(self.public.id(), self.signed.as_ref(), SystemTime::now());
         checked.map_err(|error| error.in_file(&self.path))
     }
 

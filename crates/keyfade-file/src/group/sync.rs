@@ -21,6 +21,7 @@ impl GroupDirectory {
     /// In a numbered group the list has addresses, or any other names that are not numbers, and users
     /// who were issued a key by number alone are left as they are.
     pub fn changes(&self, list: &List) -> Result<Changes, Error> {
+        self.check_newest()?;
         let Register { issued, revoked, left, roster, .. } = &self.register;
         let membership = |user: &User| match (revoked.contains(user), left.contains(user)) {
             (true, true) => Membership::Left,

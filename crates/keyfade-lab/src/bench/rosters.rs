@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use keyfade_authority::{AuthorityOptions, Register};
 use keyfade_broadcast::{Parameters, Scheme};
+use keyfade_file::Editions;
 use keyfade_file::group::{GroupDirectory, GroupOptions};
 use keyfade_file::list::List;
 
@@ -82,7 +83,8 @@ fn sync_authority(directory: &Path, list: &List, output: &Path) -> Result<usize>
 
 fn sync_group(directory: &Path, list: &List, output: &Path) -> Result<usize> {
     let mut group =
-        GroupDirectory::open(directory, &mut |_| Err(io::Error::other("no passphrase")))?;
+        GroupDirectory::open(directory, &mut |_| Err(io::Error::other("no passphrase")))?
+            .with_editions(Editions::at(directory.with_file_name("editions")));
     let changes = group.changes(list)?;
     group.sync(&changes, output, SystemTime::now(), || ())?;
     Ok(changes.joiners.len() + changes.leavers.len())

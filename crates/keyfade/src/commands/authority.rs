@@ -187,8 +187,19 @@ fn publish(arguments: &Publish) -> Result<(), Failure> {
     let (mut issuer, now) = (open(&arguments.directory)?, SystemTime::now());
     issuer.publish(now, |edition| arguments.adjust(edition))?;
     editions::announce(issuer.authority().edition(), &arguments.directory.join(PUBLIC_FILE));
-    editions::note_own(Editions::default().check_authority(issuer.authority(), now));
+    note_edition(&issuer, now);
     Ok(())
+}
+
+/// Lets this account's senders refuse older copies. If they would refuse this one, so may others.
+fn note_edition(issuer: &Issuer, now: SystemTime) {
+    if let Err(error) = Editions::default().check_authority(issuer.authority(), now) {
+        tracing::warn!(
+            "senders here would refuse the public file, and be told: {error}. If a backup was \
+             restored, repeat the changes made since, rotations included, and then run `publish \
+             --serial` with a higher number"
+        );
+    }
 }
 
 fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
@@ -197,7 +208,7 @@ fn rotate(Rotate { directory, scheme, stolen }: Rotate) -> Result<(), Failure> {
         true => issuer.rotate_stolen(scheme)?,
         false => issuer.rotate(scheme, now)?,
     }
-    editions::note_own(Editions::default().check_authority(issuer.authority(), now));
+    note_edition(&issuer, now);
     let latest = issuer.authority().latest();
     tracing::info!(
         "master key {} ({}) is in force: back the directory up, have members fetch, and give \

@@ -1,6 +1,7 @@
 //! The serial numbers and dates of `authority.pub` and `group.pub`.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use keyfade_file::Window;
 use keyfade_identity::Edition;
@@ -34,16 +35,6 @@ impl Publish {
     }
 }
 
-/// Lets this machine's senders refuse older copies. If they would refuse this one, so may others.
-pub(super) fn note_own(checked: Result<(), keyfade_file::Error>) {
-    if let Err(error) = checked {
-        tracing::warn!(
-            "senders here would refuse the public file ({error}); if a backup was restored, repeat \
-             the changes made since, and then run `publish --serial` with a higher number"
-        );
-    }
-}
-
 pub(super) fn announce(edition: Option<Edition>, path: &Path) {
     edition.inspect(|edition| tracing::info!("give senders the new {path:?}: {}", text(edition)));
 }
@@ -59,8 +50,8 @@ pub(super) fn describe(report: &mut Report, edition: Option<Edition>) {
 }
 
 fn text(edition: &Edition) -> String {
-    let end = edition
-        .expires()
-        .map_or("no expiry".into(), |end| format!("valid until {}", units::time(end)));
+    let term = if edition.has_expired(SystemTime::now()) { "expired at" } else { "valid until" };
+    let end =
+        edition.expires().map_or("no expiry".into(), |end| format!("{term} {}", units::time(end)));
     format!("serial number {}, signed at {}, {end}", edition.serial(), units::time(edition.date()))
 }

@@ -194,12 +194,7 @@ fn publish(arguments: &Publish) -> Result<(), Failure> {
     let mut directory = open(&arguments.directory)?;
     directory.publish(SystemTime::now(), |edition| arguments.adjust(edition))?;
     editions::announce(directory.group().edition(), &arguments.directory.join(PUBLIC_FILE));
-    note_edition(&directory);
     Ok(())
-}
-
-fn note_edition(directory: &GroupDirectory) {
-    editions::note_own(directory.group().check_current());
 }
 
 fn announce_revocations(directory: &GroupDirectory, path: &Path) {
@@ -208,7 +203,6 @@ fn announce_revocations(directory: &GroupDirectory, path: &Path) {
         units::count(directory.group().revoked().len() as usize, "user"),
         path.join(PUBLIC_FILE)
     );
-    note_edition(directory);
 }
 
 fn open(path: &Path) -> Result<GroupDirectory, Failure> {

@@ -32,14 +32,38 @@ fn a_sender_refuses_a_public_file_older_than_one_that_it_has_seen() {
         send(&first, "sender").ends(4, "serial number 2");
         assert!(scratch.keyfade("inspect dir").text().contains("serial number 2"));
 
-        // A restored directory that repeats the change makes a rival edition, or the same one.
+        // On a new machine, a restored directory that is changed makes a rival edition.
         fs::remove_dir_all(scratch.path("dir")).unwrap();
+        fs::remove_dir_all(scratch.path("cache")).unwrap();
         fs::rename(scratch.path("backup"), scratch.path("dir")).unwrap();
-        scratch.keyfade(&format!("{kind} {}", change.replace('2', "3"))).ends(0, "would refuse");
+        scratch.keyfade(&format!("{kind} {}", change.replace('2', "3"))).ends(0, "");
         send(&public(), "sender").ends(5, "contradicts");
+        // No serial number makes up for a master key that was replaced.
         scratch.keyfade(&format!("{kind} publish dir --serial 10")).ends(0, "serial number 10");
-        send(&public(), "sender").ends(0, "");
+        send(&public(), "sender").ends(if kind == "group" { 0 } else { 5 }, "");
     }
+}
+
+#[test]
+fn a_sender_who_knows_of_a_theft_refuses_whatever_the_thief_publishes() {
+    let scratch = Scratch::new();
+    let send =
+        |from| scratch.keyfade(&format!("encrypt --authority {from}/authority.pub --to ann"));
+    scratch.keyfade("authority init -o dir --scheme boneh-franklin").ends(0, "");
+    scratch.run("cp -a dir loot", b"").ends(0, "");
+    scratch.keyfade("authority rotate dir --stolen").ends(0, "");
+    for (change, code) in [
+        ("publish loot --serial 10", 4),
+        ("rotate loot", 5),
+        ("rotate loot", 5),
+        ("rotate loot --stolen", 5),
+    ] {
+        scratch.keyfade(&format!("authority {change}")).ends(0, "would refuse");
+        send("loot").ends(code, "");
+        send("dir").ends(0, "");
+    }
+    scratch.keyfade("authority rotate dir").ends(0, "");
+    send("dir").ends(0, "");
 }
 
 #[test]

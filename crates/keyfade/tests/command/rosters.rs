@@ -184,6 +184,13 @@ fn a_restored_group_directory_needs_the_newest_public_file() {
     scratch.run("mv dir lost", b"").ends(0, "");
     scratch.run("mv backup dir", b"").ends(0, "");
     sync(&scratch, "group", &STAFF, "--yes").ends(4, "copy the newest group.pub");
+    let public = fs::read(scratch.path("dir/group.pub")).unwrap();
+    for change in ["issue dir 4 -o twice", "revoke dir ann@example.com", "publish dir --serial 9"] {
+        scratch.keyfade(&format!("group {change}")).ends(4, "copy the newest group.pub");
+    }
+    assert_eq!(fs::read(scratch.path("dir/group.pub")).unwrap(), public);
+    assert!(!scratch.path("twice").exists());
+    scratch.keyfade("group list dir").ends(0, "");
 
     scratch.run("cp lost/group.pub dir", b"").ends(0, "");
     let encrypt = "encrypt --group dir/group.pub --members today.csv --where status=active";

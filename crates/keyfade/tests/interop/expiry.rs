@@ -22,6 +22,7 @@ fn an_expired_public_file_stops_senders_and_not_readers() {
         let encrypt = format!("encrypt {encrypt} -o file");
         on(6, &encrypt).ends(0, "");
         on(8, &encrypt).ends(4, "expired at");
+        assert!(on(8, &format!("inspect dir/{kind}.pub")).text().contains("expired at"));
         on(8, &format!("decrypt {decrypt} -i key file")).ends(0, "");
         on(8, &format!("{kind} publish dir")).ends(0, "");
         on(14, &encrypt).ends(0, "");

@@ -24,11 +24,6 @@ pub(crate) struct Arguments {
 
 pub(super) fn run(Arguments { directory: path, roster, output }: Arguments) -> Result<(), Failure> {
     let (list, mut directory) = (roster.open()?, super::open(&path)?);
-    // A directory from a backup would give out numbers again, and with them other people's keys. Its
-    // expiry does not matter here, since the sync renews it.
-    directory.group().check_current_at(SystemTime::UNIX_EPOCH).map_err(|error| {
-        Failure::from(error).and("if it was restored, copy the newest group.pub into it")
-    })?;
     let (changes, edition) = (directory.changes(&list)?, directory.group().edition());
     drop(list);
     if !roster.approve(&changes)? {
@@ -37,7 +32,6 @@ pub(super) fn run(Arguments { directory: path, roster, output }: Arguments) -> R
     let bar = ProgressBar::new(changes.joiners.len() as u64);
     let synced = directory.sync(&changes, &output, SystemTime::now(), || bar.inc(1));
     bar.finish_and_clear();
-    super::note_edition(&directory);
     synced?;
     if !changes.joiners.is_empty() {
         tracing::info!("wrote {} in {output:?}", units::count(changes.joiners.len(), "key"));
